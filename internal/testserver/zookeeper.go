@@ -108,7 +108,8 @@ func newZooKeeper(opts ZooKeeperOptions) (*ZooKeeper, error) {
 		args = append(args, "-XX:TieredStopAtLevel=1", "-Dzookeeper.forceSync=no", "-Dzookeeper.preAllocSize=1024")
 	}
 	args = append(args, "org.apache.zookeeper.server.quorum.QuorumPeerMain", "zoo.cfg")
-	java, err := Java([]string{"slf4j-simple", "zookeeper", "zookeeper-jute", "slf4j-api", "metrics-core", "snappy-java"}, args...)
+	// The zookeeper jar names the others that it needs, but for the one that TLS does.
+	java, err := Java([]string{"slf4j-simple", "zookeeper", "netty-codec"}, args...)
 	if err != nil {
 		return nil, err
 	}
