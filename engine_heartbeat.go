@@ -1,0 +1,147 @@
+package interlock
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/interlock-go/interlock/driver"
+)
+
+// A renewal is a claim as it stood when the heartbeat picked it up.
+type renewal struct {
+	claim   *claim
+	holding bool
+}
+
+// heartbeat renews every claim, holding or waiting, for as long as the Locker lives.
+func (e *engine) heartbeat() {
+	select {
+	case <-e.firstContact:
+	case <-e.alive.Done():
+	}
+	for began := time.Now(); sleep(e.alive, e.beatInterval()-time.Since(began)); {
+		began = time.Now()
+		due := e.renew(e.placedClaims())
+		for failures := 1; len(due) > 0 && time.Since(began) < e.beatInterval(); failures++ {
+			if ttl := e.ttl(); !sleep(e.alive, min(backoff(ttl, failures), ttl/40)) {
+				return
+			}
+			due = e.renew(due)
+		}
+		e.relabel()
+	}
+}
+
+func (e *engine) beatInterval() time.Duration {
+	info := e.store.Info()
+	return cmp.Or(info.Heartbeat, info.TTL/4)
+}
+
+func (e *engine) placedClaims() []renewal {
+	e.mu.Lock()
+	defer e.unlock()
+	due := make([]renewal, 0, len(e.lines))
+	for _, ln := range e.lines {
+		for c := range ln.held.All() {
+			due = append(due, renewal{c, true})
+		}
+		for w := ln.waiters.Front(); w != nil && w.claim != nil && w.claim.placed; w = w.node.Next() {
+			due = append(due, renewal{w.claim, false})
+		}
+	}
+	return due
+}
+
+// renew returns the renewals that need another try.
+func (e *engine) renew(due []renewal) (failed []renewal) {
+	refs := make([]driver.Ref, len(due))
+	for i, r := range due {
+		refs[i] = r.claim.ref
+	}
+	began := time.Now()
+	inBatches(e, "renew", e.store.Renew, refs, func(first int, results []driver.Result) {
+		now, ttl := time.Now(), e.ttl()
+		e.mu.Lock()
+		defer e.unlock()
+		for i, result := range results {
+			if r := due[first+i]; !e.applyRenewal(r, result, ttl, now) {
+				failed = append(failed, r)
+			}
+		}
+	})
+	if len(failed) < len(due) {
+		e.emit(context.Background(), driver.Event{Kind: driver.EventRenewed, Duration: time.Since(began)})
+	}
+	return failed
+}
+
+// applyRenewal reports whether the claim needs nothing more in this heartbeat.
+func (e *engine) applyRenewal(r renewal, result driver.Result, ttl time.Duration, now time.Time) bool {
+	c := r.claim
+	var cause error
+	switch {
+	case c.state != holding && c.state != contending:
+		return true
+	case result.Status == driver.Failed || result.Status == driver.Refused:
+		if !passed(c.deadline, now) {
+			return false
+		}
+		cause = errExpired
+	case result.Status != driver.Granted && (result.Status != driver.Queued || r.holding):
+		cause = errRemoved
+	case !c.extend(result.Expires, ttl, now):
+		cause = errExpired
+	default:
+		return true
+	}
+	if c.state == holding {
+		e.loseAndAdvance(c, cause)
+	} else {
+		e.requeue(c)
+	}
+	return true
+}
+
+// relabel tells the store about leases that took over a claim during a turn and
+// have outlasted it.
+func (e *engine) relabel() {
+	labeler, ok := e.store.(driver.Labeler)
+	if !ok {
+		return
+	}
+	claims, labels := e.staleLabels()
+	if len(labels) == 0 {
+		return
+	}
+	send := func(ctx context.Context, labels []driver.Label) ([]driver.Result, error) {
+		return slices.Repeat([]driver.Result{{Status: driver.Granted}}, len(labels)), labeler.Label(ctx, labels)
+	}
+	inBatches(e, "label", send, labels, func(first int, results []driver.Result) {
+		e.mu.Lock()
+		defer e.unlock()
+		for i, result := range results {
+			if c, label := claims[first+i], labels[first+i]; result.Status == driver.Granted {
+				c.token, c.note = label.Token, label.Note
+			}
+		}
+	})
+}
+
+// staleLabels returns one batch at most, so that labels never delay a renewal for long.
+func (e *engine) staleLabels() (claims []*claim, labels []driver.Label) {
+	now, limit := time.Now(), cmp.Or(e.store.Info().MaxBatch, defaultMaxBatch)
+	e.mu.Lock()
+	defer e.unlock()
+	for _, ln := range e.lines {
+		for c := range ln.held.All() {
+			l := c.leases.Front()
+			if (l.token != c.token || l.note != c.note) && now.Sub(l.began) >= turnLength && len(labels) < limit {
+				claims = append(claims, c)
+				labels = append(labels, driver.Label{Ref: c.ref, Token: l.token, Note: l.note})
+			}
+		}
+	}
+	return claims, labels
+}
