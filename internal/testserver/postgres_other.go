@@ -1,0 +1,7 @@
+//go:build !unix
+
+package testserver
+
+import "os/exec"
+
+func runAsNobody(*exec.Cmd) {}
