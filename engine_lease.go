@@ -93,6 +93,14 @@ func (l *lease) Err() error {
 	return l.check()
 }
 
+// Deadline is when the lease is lost unless a renewal comes first. The fallback
+// derives the validity of its own leases from it.
+func (l *lease) Deadline() time.Time {
+	l.engine.mu.Lock()
+	defer l.engine.unlock()
+	return l.claim.deadline
+}
+
 // check does what overdue timers would, and returns why the lease ended, or nil.
 func (l *lease) check() error {
 	if l.node.Linked() && l.loss == nil {
