@@ -1,0 +1,8 @@
+//go:build unix && !linux
+
+package job
+
+import "syscall"
+
+// dieWithParent leaves the matter to the guard.
+func dieWithParent(*syscall.SysProcAttr) {}

@@ -1,0 +1,106 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/interlock-go/interlock"
+)
+
+// stubborn starts a grandchild that ignores TERM, and waits for it.
+const stubborn = `sh -c 'trap "" TERM; echo $$ > grandchild; exec sleep 120' & wait`
+
+// awaitEntries waits until the key "job" has n holders and waiters.
+func (s site) awaitEntries(n int) {
+	s.Helper()
+	locker, err := interlock.Open(s.Context(), s.url)
+	check(s, err)
+	defer locker.Close()
+	eventually(s.T, fmt.Sprintf("the key has %d entries", n), func() bool {
+		entries, err := locker.(interlock.Extended).List(s.Context(), "job")
+		return err == nil && len(entries) == n
+	})
+}
+
+func TestSignalsReachTheCommand(t *testing.T) {
+	t.Parallel()
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH} {
+		s := newSite(t)
+		p := s.run(fmt.Sprintf(`trap 'interlock run -n job -- true 2>/dev/null || exit 7' %d; echo > ready; while :; do sleep 0.05; done`, sig))
+		s.read("ready")
+		p.signal(sig)
+		p.exits(7) // the handler ran, with the lock still held
+	}
+}
+
+func TestIgnoredSignalStaysIgnored(t *testing.T) {
+	t.Parallel()
+	newSite(t).start("nohup", "interlock", "run", "job", "--", "sh", "-c", `kill -HUP $PPID $$; sleep 0.2`).exits(0)
+}
+
+func TestSignalEndsTheWait(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.run(`echo > ready; sleep 120`)
+	s.read("ready")
+	waiter := s.run(`echo ran`)
+	s.awaitEntries(2)
+	waiter.signal(syscall.SIGTERM)
+	if output := waiter.exits(143); output != "" {
+		t.Errorf("it printed %q", output)
+	}
+}
+
+func TestTerminatedCommandTakesItsChildren(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	p := s.run(stubborn)
+	grandchild := s.read("grandchild")
+	p.signal(syscall.SIGTERM)
+	p.exits(143)
+	if state(grandchild) != "" {
+		t.Error("the grandchild runs on without the lock")
+	}
+}
+
+func TestFinishedCommandMayLeaveADaemon(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.run(`(sleep 1; echo > survived) &`).exits(0)
+	s.run(`true`, "-n").exits(0)
+	s.read("survived")
+}
+
+func TestKillingInterlockKillsTheWholeJob(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	p := s.run(stubborn)
+	grandchild := s.read("grandchild")
+	check(t, syscall.Kill(-p.Process.Pid, syscall.SIGKILL))
+	eventually(t, "the grandchild is dead", func() bool { return state(grandchild) == "" })
+}
+
+func TestLossGivesTheCommandTimeToStop(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.url = "file://" + filepath.Join(s.dir, "locks") + "?ttl=100s"
+	s.run(`trap 'sleep 0.2; echo > tidied; exit 0' TERM; sleep 120 & wait`, "--max-hold", "2s").exits(exitLost)
+	s.read("tidied")
+}
+
+func TestCommandStoppedByAnotherKeepsTheLock(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	p := s.run(`echo $$ > pid; kill -STOP $$; exit 3`)
+	pid := s.read("pid")
+	eventually(t, "the command has stopped", func() bool { return state(pid) == "T" })
+	s.run(`true`, "-n").exits(1)
+	number, _ := strconv.Atoi(pid)
+	check(t, syscall.Kill(number, syscall.SIGCONT))
+	p.exits(3)
+}
