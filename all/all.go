@@ -5,6 +5,7 @@ package all
 
 import (
 	// Each backend registers itself.
+	_ "github.com/interlock-go/interlock/etcd"
 	_ "github.com/interlock-go/interlock/file"
 	_ "github.com/interlock-go/interlock/memory"
 )

@@ -1,0 +1,99 @@
+package etcd
+
+import (
+	"context"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/interlock-go/interlock/driver"
+)
+
+// A token comes from the revision of the grant, so it cannot be in the entry
+// when that is made. It is written for List once the grant has been kept for
+// labelDelay, which spares short holds the write.
+const labelDelay = 50 * time.Millisecond
+
+// labelLater is called with mu held.
+func (s *store) labelLater(a *attempt) {
+	s.unlabelled[a] = struct{}{}
+	s.wakeLabeller()
+}
+
+func (s *store) wakeLabeller() {
+	select {
+	case s.labelsDue <- struct{}{}:
+	default:
+	}
+}
+
+func (s *store) labelKeptGrants() {
+	if !sleep(s.life, labelDelay/2) {
+		return
+	}
+	var due []*attempt
+	s.mu.Lock()
+	for a := range s.unlabelled {
+		if time.Since(a.since) >= labelDelay && len(due) < txnsPerCall*itemsPerTxn {
+			due = append(due, a)
+		}
+	}
+	s.mu.Unlock()
+
+	ctx, cancel := s.detached()
+	defer cancel()
+	if err := s.writeLabels(ctx, due); err != nil {
+		<-ctx.Done() // before trying again
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.unlabelled) > 0 {
+		s.wakeLabeller()
+	}
+}
+
+func (s *store) Label(ctx context.Context, labels []driver.Label) error {
+	var due []*attempt
+	s.mu.Lock()
+	for _, label := range labels {
+		if a := s.attempts[label.ID]; a != nil && a.granted() {
+			a.label, a.Note = label.Token, label.Note
+			due = append(due, a)
+		}
+	}
+	s.mu.Unlock()
+	return s.writeLabels(ctx, due)
+}
+
+func (s *store) writeLabels(ctx context.Context, attempts []*attempt) (err error) {
+	if err := s.labelling.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.labelling.Release(1)
+	inTxns(attempts, func(attempts []*attempt) {
+		var puts []clientv3.Op
+		s.mu.Lock()
+		for _, a := range attempts {
+			if a.granted() && !a.leaving {
+				put := clientv3.OpPut(a.path, a.value(), clientv3.WithIgnoreLease())
+				puts = append(puts, clientv3.OpTxn([]clientv3.Cmp{createdAt(a.path, a.created)}, []clientv3.Op{put}, nil))
+			}
+			delete(s.unlabelled, a)
+		}
+		s.mu.Unlock()
+		if len(puts) == 0 {
+			return
+		}
+		if _, putErr := s.conn.do(ctx, puts...); putErr != nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			err = putErr
+			for _, a := range attempts {
+				if !a.leaving {
+					s.labelLater(a)
+				}
+			}
+		}
+	})
+	return err
+}
