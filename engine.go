@@ -30,9 +30,10 @@ type engine struct {
 	connecting   chan struct{} // a lock that a context can give up on
 	firstContact chan struct{} // closed once connected
 
-	callers  atomic.Int32 // goroutines inside either batcher
+	callers  atomic.Int32 // goroutines inside any batcher
 	acquires batcher[driver.Request]
 	releases batcher[driver.Ref]
+	labels   batcher[driver.Label] // unused unless the driver is a Labeler
 	janitor  janitor
 
 	open      context.Context // ends when Close begins
@@ -71,6 +72,9 @@ func newEngine(d driver.Driver, cfg *driver.Config) *engine {
 	e.open, e.markClose = context.WithCancel(e.alive)
 	e.acquires.init(e, "acquire", d.Acquire, func(r driver.Request) string { return r.Key })
 	e.releases.init(e, "release", d.Release, nil)
+	if labeler, ok := d.(driver.Labeler); ok {
+		e.labels.init(e, "label", labelCall(labeler), nil)
+	}
 	e.janitor.init(e)
 	e.closeOnce = sync.OnceValue(e.shutDown)
 	return e

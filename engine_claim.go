@@ -33,16 +33,13 @@ type claim struct {
 	line   *line
 	shared bool
 	queue  bool
+	note   string
 
 	state    claimState
 	stored   bool      // the store may have its entry
 	doubtful bool      // an Acquire may still be on its way to the store
 	placed   bool      // the store has confirmed its entry
 	deadline time.Time // until when its entry is sure to exist, less the margin
-
-	// What List shows.
-	note  string
-	token int64
 
 	// While contending.
 	waiter   *waiter
@@ -53,6 +50,7 @@ type claim struct {
 	node       list.Node[claim]
 	leases     list.List[lease]
 	expiry     *time.Timer
+	relabel    *time.Timer // set if List would show the wrong lease
 	guarantees *Guarantees
 }
 

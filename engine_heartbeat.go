@@ -3,7 +3,6 @@ package interlock
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/interlock-go/interlock/driver"
@@ -30,7 +29,6 @@ func (e *engine) heartbeat() {
 			}
 			due = e.renew(due)
 		}
-		e.relabel()
 	}
 }
 
@@ -102,46 +100,4 @@ func (e *engine) applyRenewal(r renewal, result driver.Result, ttl time.Duration
 		e.requeue(c)
 	}
 	return true
-}
-
-// relabel tells the store about leases that took over a claim during a turn and
-// have outlasted it.
-func (e *engine) relabel() {
-	labeler, ok := e.store.(driver.Labeler)
-	if !ok {
-		return
-	}
-	claims, labels := e.staleLabels()
-	if len(labels) == 0 {
-		return
-	}
-	send := func(ctx context.Context, labels []driver.Label) ([]driver.Result, error) {
-		return slices.Repeat([]driver.Result{{Status: driver.Granted}}, len(labels)), labeler.Label(ctx, labels)
-	}
-	inBatches(e, "label", send, labels, func(first int, results []driver.Result) {
-		e.mu.Lock()
-		defer e.unlock()
-		for i, result := range results {
-			if c, label := claims[first+i], labels[first+i]; result.Status == driver.Granted {
-				c.token, c.note = label.Token, label.Note
-			}
-		}
-	})
-}
-
-// staleLabels returns one batch at most, so that labels never delay a renewal for long.
-func (e *engine) staleLabels() (claims []*claim, labels []driver.Label) {
-	now, limit := time.Now(), cmp.Or(e.store.Info().MaxBatch, defaultMaxBatch)
-	e.mu.Lock()
-	defer e.unlock()
-	for _, ln := range e.lines {
-		for c := range ln.held.All() {
-			l := c.leases.Front()
-			if (l.token != c.token || l.note != c.note) && now.Sub(l.began) >= turnLength && len(labels) < limit {
-				claims = append(claims, c)
-				labels = append(labels, driver.Label{Ref: c.ref, Token: l.token, Note: l.note})
-			}
-		}
-	}
-	return claims, labels
 }

@@ -285,7 +285,7 @@ func TestStoreLearnsOfALeaseThatOutlastsItsTurn(t *testing.T) {
 		first, second := w.queue(l, "k", interlock.Note("first")), w.queue(l, "k", interlock.Note("second"))
 		w.free(opening)
 		w.free(w.granted(first))
-		time.Sleep(ttl / 3)
+		time.Sleep(100 * time.Millisecond)
 		if got := w.entries("k")[0]; got.Token != w.granted(second).Token() || got.Note != "second" {
 			w.Errorf("the store shows %+v", got)
 		}

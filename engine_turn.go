@@ -45,10 +45,13 @@ func (e *engine) grant(c *claim, r driver.Result, now time.Time) {
 		e.lose(ln.held.Front(), errRemoved) // or the store would not have granted this
 	}
 	c.endPursuit()
-	c.state, c.token, c.guarantees = holding, r.Token, r.Guarantees
+	c.state, c.guarantees = holding, r.Guarantees
 	c.waiter, w.claim = nil, nil
 	c.expiry = time.AfterFunc(c.deadline.Sub(now), func() { e.checkExpiry(c) })
 	ln.held.Push(&c.node, c)
+	if w.Note != c.note {
+		e.relabelSoon(c)
+	}
 
 	e.answer(w, e.newLease(c, w, r.Token, now), nil)
 	if c.shared && !e.cfg.Strict {
@@ -73,6 +76,7 @@ func (e *engine) passOn(c *claim, now time.Time) bool {
 	e.answer(w, e.newLease(c, w, t.nextToken, now), nil)
 	t.nextToken++
 	t.tokensLeft--
+	e.relabelSoon(c)
 	return true
 }
 
@@ -138,6 +142,9 @@ func (e *engine) loseAndAdvance(c *claim, cause error) {
 func (c *claim) stopHolding(next claimState) {
 	if c.state == holding {
 		c.expiry.Stop()
+		if c.relabel != nil {
+			c.relabel.Stop()
+		}
 		c.line.held.Remove(&c.node)
 	}
 	c.state = next
