@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"strings"
 	"sync"
@@ -45,7 +46,13 @@ func (s suite) Run() int {
 	return code
 }
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(suite{m}) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so the default of one for each core is too few.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(suite{m})
+}
 
 // sharedServer is for tests that neither stop the server nor change its settings.
 func sharedServer(tb testing.TB) *testserver.Etcd {
