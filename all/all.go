@@ -8,6 +8,8 @@ import (
 	_ "github.com/interlock-go/interlock/etcd"
 	_ "github.com/interlock-go/interlock/file"
 	_ "github.com/interlock-go/interlock/memory"
+	_ "github.com/interlock-go/interlock/mysql"
+	_ "github.com/interlock-go/interlock/postgres"
 	_ "github.com/interlock-go/interlock/redis"
 	_ "github.com/interlock-go/interlock/zookeeper"
 )

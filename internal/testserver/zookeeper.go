@@ -107,7 +107,7 @@ func newZooKeeper(opts ZooKeeperOptions) (*ZooKeeper, error) {
 	if !opts.Production {
 		args = append(args, "-XX:TieredStopAtLevel=1", "-Dzookeeper.forceSync=no", "-Dzookeeper.preAllocSize=1024")
 	}
-	args = append(args, "org.apache.zookeeper.server.quorum.QuorumPeerMain", "zoo.cfg")
+	args = append(args, "org.apache.zookeeper.server.quorum.QuorumPeerMain", "./zoo.cfg")
 	// The zookeeper jar names the others that it needs, but for the one that TLS does.
 	java, err := Java([]string{"slf4j-simple", "zookeeper", "netty-codec"}, args...)
 	if err != nil {
