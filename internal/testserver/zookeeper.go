@@ -22,6 +22,8 @@ type ZooKeeperOptions struct {
 	TLS bool
 	// Config holds further lines of zoo.cfg, such as "maxSessionTimeout=2000".
 	Config []string
+	// JVM holds further flags for java.
+	JVM []string
 }
 
 // ZooKeeper is one server, alone or in an ensemble.
@@ -107,6 +109,7 @@ func newZooKeeper(opts ZooKeeperOptions) (*ZooKeeper, error) {
 	if !opts.Production {
 		args = append(args, "-XX:TieredStopAtLevel=1", "-Dzookeeper.forceSync=no", "-Dzookeeper.preAllocSize=1024")
 	}
+	args = append(args, opts.JVM...)
 	args = append(args, "org.apache.zookeeper.server.quorum.QuorumPeerMain", "./zoo.cfg")
 	// The zookeeper jar names the others that it needs, but for the one that TLS does.
 	java, err := Java([]string{"slf4j-simple", "zookeeper", "netty-codec"}, args...)

@@ -1,0 +1,210 @@
+package zookeeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/interlock-go/interlock"
+	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/faultproxy"
+	"github.com/interlock-go/interlock/internal/testserver"
+)
+
+func sprung(t *testing.T, trap *faultproxy.Trap) {
+	t.Helper()
+	select {
+	case <-trap.Sprung():
+	case <-time.After(slack):
+		t.Fatal("the request never came")
+	}
+}
+
+// A contended acquire makes six requests that name its key, from a wrong guess at
+// the parent to the draw at its grant.
+func TestALostReplyLeavesNoOrphan(t *testing.T) {
+	for skip := range 6 {
+		t.Run(fmt.Sprint("request ", skip), func(t *testing.T) {
+			direct := newSite(t)
+			s, proxy := direct.proxied()
+			a, conn := s.open(longTTL), direct.dial(longTTL)
+			holder := zk.NewLock(conn, s.path("orders"), zk.WorldACL(zk.PermAll))
+			check(t, holder.Lock())
+
+			first := proxy.DropReply(faultproxy.Match{Contains: "/orders", Skip: skip})
+			granted := make(chan error, 1)
+			var lease interlock.Lease
+			go func() {
+				var err error
+				lease, err = a.Lock(t.Context(), "orders", interlock.Wait(2*slack))
+				granted <- err
+			}()
+			sprung(t, first)
+			sprung(t, proxy.DropReply(faultproxy.Match{Contains: "/orders"})) // again, during recovery
+			check(t, holder.Unlock())
+			check(t, <-granted)
+			if nodes := children(t, conn, s.path("orders")); len(nodes) != 1 {
+				t.Errorf("the holder has the nodes %q", nodes)
+			}
+			check(t, lease.Unlock(t.Context()))
+			if nodes := children(t, conn, s.path("orders")); len(nodes) != 0 {
+				t.Errorf("%q are left", nodes)
+			}
+		})
+	}
+}
+
+func TestAReleaseCannotOvertakeALateCreate(t *testing.T) {
+	direct := newSite(t)
+	s, proxy := direct.proxied()
+	d, req := s.driver(), request("orders")
+	trap := proxy.HoldRequest(faultproxy.Match{Contains: "/orders"})
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		<-trap.Sprung()
+		cancel()
+	}()
+	_, err := d.Acquire(ctx, []driver.Request{req})
+	wantErr(t, err, context.Canceled)
+
+	time.AfterFunc(100*time.Millisecond, trap.Release)
+	release(t, d, req)
+	acquire(t, direct.driver(), request("orders"), driver.Granted)
+}
+
+// wantToldFirst cuts the holder off, and checks that it hears before the next is granted.
+func wantToldFirst(t *testing.T, holder, next interlock.Locker, cut func()) {
+	t.Helper()
+	lease := lock(t, holder, "k")
+	told := make(chan time.Time, 1)
+	context.AfterFunc(lease.Context(), func() { told <- time.Now() })
+	cut()
+	successor := lock(t, next, "k")
+	grantedAt := time.Now()
+	wantErr(t, lease.Err(), interlock.ErrLost)
+	if at := <-told; at.After(grantedAt) {
+		t.Errorf("the holder was told %v after the next grant", at.Sub(grantedAt))
+	}
+	if successor.Token() <= lease.Token() {
+		t.Errorf("token %d came after %d", successor.Token(), lease.Token())
+	}
+}
+
+func TestTheGrantedTimeoutRules(t *testing.T) {
+	direct, _ := ownSite(t, testserver.ZooKeeperOptions{Config: []string{"minSessionTimeout=2000", "maxSessionTimeout=2000"}})
+	openers := map[string]func(site) interlock.Locker{
+		"clamped up":   func(s site) interlock.Locker { return s.open(time.Second) },
+		"clamped down": func(s site) interlock.Locker { return s.open(longTTL) },
+		"the user's":   func(s site) interlock.Locker { return s.borrow(s.dial(longTTL)) },
+	}
+	for name, open := range openers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			direct := site{t, direct.addr, driver.NewID()}
+			s, proxy := direct.proxied()
+			holder := open(s)
+			if got := holder.Guarantees().TTL; got != 2*time.Second {
+				t.Errorf("the TTL is %v", got)
+			}
+			wantToldFirst(t, holder, direct.open(ttl), func() { proxy.Stall(faultproxy.Both) })
+			proxy.Heal()
+		})
+	}
+}
+
+func TestHandshakesDoNotKeepADeafHoldersKey(t *testing.T) {
+	direct := newSite(t)
+	s, proxy := direct.proxied()
+	holder := s.open(ttl)
+	wantToldFirst(t, holder, direct.open(ttl), func() { proxy.Stall(faultproxy.Replies) })
+	proxy.Heal()
+	lock(t, holder, "on a new session")
+}
+
+func TestTokensRiseAfterTheServerLosesItsData(t *testing.T) {
+	s, server := ownSite(t, testserver.ZooKeeperOptions{})
+	l := s.open(ttl)
+	before := lock(t, l, "k")
+	check(t, server.Wipe())
+	if after := lock(t, l, "k"); after.Token() <= before.Token() {
+		t.Errorf("token %d came after %d", after.Token(), before.Token())
+	}
+	wantErr(t, before.Err(), interlock.ErrLost)
+}
+
+func TestADeletedNamespaceIsMadeAgain(t *testing.T) {
+	s := newSite(t)
+	l := s.open(ttl)
+	before := lock(t, l, "k")
+	check(t, s.driver().Purge(t.Context()))
+	if after := lock(t, l, "k"); after.Token() <= before.Token() {
+		t.Errorf("token %d came after %d", after.Token(), before.Token())
+	}
+	wantErr(t, before.Err(), interlock.ErrLost)
+}
+
+func TestALeaseOutlivesTheLossOfAnyOneMember(t *testing.T) {
+	t.Parallel()
+	ensemble, err := testserver.StartZooKeeperEnsemble(testserver.ZooKeeperOptions{})
+	testserver.Must(t, err)
+	t.Cleanup(func() { ensemble.Close() })
+	const ttl = 8 * time.Second // an election takes well under a quarter of it
+	s := site{t, strings.Join(ensemble.Addrs(), ","), driver.NewID()}
+	holder, rival := s.open(ttl), s.open(ttl)
+	borrower := site{t, ensemble.Addrs()[0], s.namespace}
+	lease := lock(t, holder, "k")
+	check(t, lock(t, borrower.borrow(borrower.dial(ttl/4)), "other").Unlock(t.Context()))
+	next := make(chan interlock.Lease, 1)
+	go func() {
+		successor, _ := rival.Lock(t.Context(), "k") // nil if it fails
+		next <- successor
+	}()
+
+	leader, err := ensemble.Leader(t.Context())
+	check(t, err)
+	leader.Kill()
+	check(t, lock(t, holder, "after the election").Unlock(t.Context()))
+	check(t, leader.Start())
+
+	leader, err = ensemble.Leader(t.Context())
+	check(t, err)
+	conn := holder.(interface{ Driver() driver.Driver }).Driver().(*store).conn
+	for _, member := range ensemble.Members {
+		if member != leader && member.Addr == conn.Server() {
+			check(t, member.Pause())
+		}
+	}
+	select {
+	case <-next:
+		t.Fatal("the rival's wait ended while the key was held")
+	case <-time.After(ttl):
+	}
+	check(t, lease.Unlock(t.Context()))
+	if successor := <-next; successor == nil || successor.Token() <= lease.Token() {
+		t.Errorf("after token %d came %v", lease.Token(), successor)
+	}
+}
+
+// A follower that has lost its leader goes on answering reads for syncLimit.
+func TestAFollowersAnswersAloneKeepNoLease(t *testing.T) {
+	t.Parallel()
+	ensemble, err := testserver.StartZooKeeperEnsemble(testserver.ZooKeeperOptions{Config: []string{"syncLimit=600"}})
+	testserver.Must(t, err)
+	t.Cleanup(func() { ensemble.Close() })
+	leader, err := ensemble.Leader(t.Context())
+	check(t, err)
+	follower := filter(ensemble.Members, func(z *testserver.ZooKeeper) bool { return z != leader })[0]
+	lease := lock(t, site{t, follower.Addr, driver.NewID()}.open(ttl), "k")
+
+	check(t, leader.Pause())
+	time.Sleep(ttl - ttl/5)
+	if !errors.Is(lease.Err(), interlock.ErrLost) {
+		t.Error("the lease lives on with no word from the leader")
+	}
+	check(t, leader.Resume())
+}
