@@ -11,5 +11,6 @@ import (
 	_ "github.com/interlock-go/interlock/mysql"
 	_ "github.com/interlock-go/interlock/postgres"
 	_ "github.com/interlock-go/interlock/redis"
+	_ "github.com/interlock-go/interlock/redlock"
 	_ "github.com/interlock-go/interlock/zookeeper"
 )

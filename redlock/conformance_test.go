@@ -1,0 +1,63 @@
+package redlock_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/interlock-go/interlock"
+	"github.com/interlock-go/interlock/conformance"
+	"github.com/interlock-go/interlock/internal/keyname"
+	"github.com/interlock-go/interlock/internal/testserver"
+)
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	servers := start(t, 3, "--appendonly", "yes", "--appendfsync", "no") // enough to outlive a kill
+	conformance.Run(t, harness(servers))
+}
+
+func TestConformanceWithAStalledMinority(t *testing.T) {
+	t.Parallel()
+	servers := start(t, 5)
+	h := harness(servers)
+	servers[0].Kill()
+	testserver.Must(t, servers[3].Pause())
+	h.Lose, h.Restart, h.OpenVia = harness(testserver.RedisGroup{servers[1], servers[2], servers[4]}).Lose, nil, nil
+	conformance.Run(t, h)
+}
+
+func harness(servers testserver.RedisGroup) conformance.Harness {
+	url := urlOf(servers.Addrs()...)
+	opener := func(url string) func(context.Context) (interlock.Locker, error) {
+		return func(ctx context.Context) (interlock.Locker, error) { return interlock.Open(ctx, url) }
+	}
+	each := func(step func(*testserver.Redis) error) (err error) {
+		for _, server := range servers {
+			err = errors.Join(err, step(server))
+		}
+		return err
+	}
+	return conformance.Harness{
+		Open:       opener(url),
+		OpenStrict: opener(url + "&order=strict"),
+		OpenDenied: opener(strings.Replace(url, "://", "://nobody:"+password+"@", 1)),
+		Password:   password,
+		OpenVia: func(ctx context.Context, route func(string) string) (interlock.Locker, error) {
+			addrs := servers.Addrs()
+			for i := range addrs {
+				addrs[i] = route(addrs[i])
+			}
+			return interlock.Open(ctx, urlOf(addrs...))
+		},
+		Lose: func(_ context.Context, key string) error {
+			return each(func(server *testserver.Redis) error {
+				_, err := server.Do("DEL", "interlock:"+keyname.Escape(key))
+				return err
+			})
+		},
+		Restart: func(context.Context) error { return each((*testserver.Redis).Restart) },
+		Scratch: true,
+	}
+}
