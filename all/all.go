@@ -6,6 +6,7 @@ package all
 import (
 	// Each backend registers itself.
 	_ "github.com/interlock-go/interlock/etcd"
+	_ "github.com/interlock-go/interlock/fallback"
 	_ "github.com/interlock-go/interlock/file"
 	_ "github.com/interlock-go/interlock/memory"
 	_ "github.com/interlock-go/interlock/mysql"
