@@ -97,3 +97,19 @@ func (c *Config) Route(key string) Route {
 	}
 	return best
 }
+
+// Stores returns the first route to each distinct URL, with the requirements of
+// all the routes that lead there.
+func (c *Config) Stores() []Route {
+	var stores []Route
+	index := map[string]int{}
+	for _, r := range c.Routes {
+		i, seen := index[r.URL]
+		if !seen {
+			i, stores = len(stores), append(stores, Route{Prefix: r.Prefix, URL: r.URL})
+			index[r.URL] = i
+		}
+		stores[i].Require = append(stores[i].Require, r.Require...)
+	}
+	return stores
+}

@@ -18,7 +18,7 @@ import (
 // to every one. Its Guarantees are the weakest of its stores'; a lease's are
 // those of the store that granted it.
 func (c *Config) Open(ctx context.Context, opts ...interlock.Option) (interlock.Locker, error) {
-	r, err := newRouter(c.Routes)
+	r, err := newRouter(c)
 	if err != nil {
 		return nil, err
 	}
@@ -49,20 +49,18 @@ type router struct {
 
 var _ interlock.Extended = (*router)(nil)
 
-func newRouter(routes []Route) (*router, error) {
+func newRouter(c *Config) (*router, error) {
 	r := &router{byPrefix: map[string]*store{}}
 	byURL := map[string]*store{}
-	for _, route := range routes {
+	for _, route := range c.Stores() {
+		byURL[route.URL] = &store{Route: route}
+		r.stores = append(r.stores, byURL[route.URL])
+	}
+	for _, route := range c.Routes {
 		if r.byPrefix[route.Prefix] != nil {
 			return nil, fmt.Errorf("interlock: %w: %v is given twice; keep one", interlock.ErrConfig, route)
 		}
-		s := byURL[route.URL]
-		if s == nil {
-			s = &store{Route: Route{Prefix: route.Prefix, URL: route.URL}}
-			byURL[route.URL], r.stores = s, append(r.stores, s)
-		}
-		s.Require = append(s.Require, route.Require...)
-		r.byPrefix[route.Prefix], r.lengths = s, append(r.lengths, len(route.Prefix))
+		r.byPrefix[route.Prefix], r.lengths = byURL[route.URL], append(r.lengths, len(route.Prefix))
 	}
 	if r.byPrefix[""] == nil {
 		return nil, fmt.Errorf("interlock: %w: there is no default backend; add a route with an empty prefix", interlock.ErrConfig)

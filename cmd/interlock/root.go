@@ -28,6 +28,10 @@ The store comes from --backend URL, --config FILE or the variable INTERLOCK_URL:
 	store.addTo(root)
 	root.AddCommand(
 		newRun(store, interrupts),
+		newStatus(store),
+		newBreak(store),
+		newCheck(store),
+		newSchema(store),
 		newVersion(),
 	)
 	return root

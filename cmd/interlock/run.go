@@ -87,6 +87,9 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 	err = r.hold(cmd.Context(), locker, key, func(ctx context.Context, lease interlock.Lease) (err error) {
 		command.Setenv("INTERLOCK_KEY", key)
 		command.Setenv("INTERLOCK_TOKEN", strconv.FormatInt(lease.Token(), 10))
+		if r.limit > 0 {
+			command.Setenv("INTERLOCK_PERMIT", lease.Key())
+		}
 		// A holder hears of a loss TTL/5 before anyone else can have the key.
 		command.Grace = min(lease.Guarantees().TTL/10, longestGrace)
 		command.Err, command.Ready = lease.Err, r.interrupts.stop
@@ -126,8 +129,8 @@ func (r *runCommand) checkFlags(cmd *cobra.Command) error {
 		return usageError(cmd, "give -n or -w, not both")
 	case r.busyCode < 0 || r.busyCode > 255:
 		return usageError(cmd, "-E is %d; use 0 to 255", r.busyCode)
-	case limited && r.limit < 1:
-		return usageError(cmd, "--limit is %d; use 1 or more", r.limit)
+	case limited && (r.limit < 1 || r.limit > interlock.MaxParts):
+		return usageError(cmd, "--limit is %d; use 1 to %d", r.limit, interlock.MaxParts)
 	case limited && (r.shared || r.oncePer.given), r.shared && r.oncePer.given:
 		return usageError(cmd, "give only one of -s, --limit and --once-per")
 	}
@@ -152,6 +155,17 @@ func (r *runCommand) hold(ctx context.Context, locker interlock.Locker, key stri
 	}
 	if r.shared {
 		opts = append(opts, interlock.Shared())
+	}
+	switch {
+	case r.limit > 0:
+		semaphore, err := interlock.NewSemaphore(locker, key, r.limit)
+		if err != nil {
+			return err
+		}
+		return semaphore.Do(ctx, work, opts...)
+	case r.oncePer.given:
+		_, err := interlock.OncePer(ctx, locker, key, r.oncePer.Duration, work, opts...)
+		return err
 	}
 	return interlock.Do(ctx, locker, key, work, opts...)
 }
