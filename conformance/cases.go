@@ -29,6 +29,7 @@ func allCases() []testCase {
 		pileUpCases,
 		optionCases,
 		extendedCases,
+		recipeCases,
 	)
 }
 
