@@ -31,6 +31,7 @@ The store comes from --backend URL, --config FILE or the variable INTERLOCK_URL:
 		newStatus(store),
 		newBreak(store),
 		newCheck(store),
+		newBench(store),
 		newSchema(store),
 		newVersion(),
 	)
