@@ -25,10 +25,10 @@ func sprung(t *testing.T, trap *faultproxy.Trap) {
 	}
 }
 
-// A contended acquire makes six requests that name its key, from a wrong guess at
-// the parent to the draw at its grant.
+// The requests that name the key are a wrong guess at its parent, the create, the
+// read of the queue, the watch, and then polls.
 func TestALostReplyLeavesNoOrphan(t *testing.T) {
-	for skip := range 6 {
+	for skip := range 5 {
 		t.Run(fmt.Sprint("request ", skip), func(t *testing.T) {
 			direct := newSite(t)
 			s, proxy := direct.proxied()

@@ -3,8 +3,6 @@ package zookeeper
 import (
 	"context"
 	"crypto/tls"
-	"encoding/binary"
-	"errors"
 	"io"
 	"log"
 	"net"
@@ -95,7 +93,7 @@ func (l *link) redial(_, host string, _ time.Duration) (net.Conn, error) {
 	if l.lastErr = err; err != nil {
 		return nil, err
 	}
-	l.socket = &socket{Conn: conn, link: l, dialled: began, detach: context.AfterFunc(l.life, func() { conn.Close() })}
+	l.socket = newSocket(l, conn, began)
 	return l.socket, nil
 }
 
@@ -109,8 +107,8 @@ func (l *link) dial(ctx context.Context, host string) (net.Conn, error) {
 // patience is how long a server may stay silent before the next one is tried.
 // Heartbeats keep a healthy one talking.
 func (l *link) patience() time.Duration {
-	if l.heardAt.IsZero() {
-		return max(l.live.ttl()/4, 2*time.Second) // no lease is at stake
+	if l.heardAt.IsZero() || !l.live.inUse() {
+		return max(l.live.ttl()/2, 2*time.Second) // no lease is at stake, and there may be only pings
 	}
 	return max(l.live.ttl()/4, 500*time.Millisecond)
 }
@@ -121,30 +119,6 @@ func (l *link) patience() time.Duration {
 func (l *link) hopeless() bool {
 	silence, ttl := time.Since(l.heardAt), l.live.ttl()
 	return !l.heardAt.IsZero() && (silence > ttl || l.silent && silence > ttl/2)
-}
-
-// The server's first reply: length, protocol version, timeout in milliseconds,
-// session id, password. An id of zero says that the session has expired.
-const (
-	timeoutOffset   = 8
-	sessionOffset   = 12
-	passwordOffset  = 20
-	handshakeLength = 24 // with no password
-)
-
-// expiredSession answers a handshake as a server does for an expired session,
-// which is the only thing that makes the client start a new one.
-func (l *link) expiredSession() net.Conn {
-	client, server := net.Pipe()
-	l.closing.Go(func() {
-		defer server.Close()
-		reply := make([]byte, handshakeLength)
-		binary.BigEndian.PutUint32(reply, handshakeLength-4)
-		if _, err := server.Read(make([]byte, 256)); err == nil {
-			_, _ = server.Write(reply) // the client is waiting for it
-		}
-	})
-	return client
 }
 
 // quit stops a client that has no connection. Its Close waits a second for an
@@ -170,51 +144,4 @@ func (l *link) close(ctx context.Context, endSession bool) {
 	for range l.events {
 	}
 	await(ctx, l.closing.Wait)
-}
-
-// A socket is one connection of a link. It bounds the server's silences, and reads
-// the granted timeout, which the client keeps to itself, from the handshake.
-type socket struct {
-	net.Conn
-	link      *link
-	dialled   time.Time
-	detach    func() bool
-	handshake []byte
-}
-
-func (s *socket) Read(p []byte) (int, error) {
-	l := s.link
-	if err := s.Conn.SetReadDeadline(time.Now().Add(l.patience())); err != nil {
-		return 0, err
-	}
-	n, err := s.Conn.Read(p)
-	switch {
-	case len(s.handshake) < passwordOffset:
-		s.readHandshake(p[:n], err)
-	case n > 0:
-		l.heardAt = time.Now()
-	}
-	return n, err
-}
-
-func (s *socket) readHandshake(part []byte, err error) {
-	l := s.link
-	netErr, ok := errors.AsType[net.Error](err)
-	l.lastErr, l.silent = err, ok && netErr.Timeout()
-	if s.handshake = append(s.handshake, part...); len(s.handshake) < passwordOffset {
-		return
-	}
-	l.heardAt = time.Time{}
-	if binary.BigEndian.Uint64(s.handshake[sessionOffset:]) != 0 {
-		l.heardAt = time.Now()
-		l.live.attached(s.dialled, time.Duration(binary.BigEndian.Uint32(s.handshake[timeoutOffset:]))*time.Millisecond)
-	}
-}
-
-// SetReadDeadline does nothing, since Read sets its own.
-func (s *socket) SetReadDeadline(time.Time) error { return nil }
-
-func (s *socket) Close() error {
-	s.detach()
-	return s.Conn.Close()
 }

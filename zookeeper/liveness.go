@@ -87,6 +87,12 @@ func (l *liveness) answered(sent time.Time, write bool) {
 	}
 }
 
+func (l *liveness) inUse() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.lastWrite.IsZero()
+}
+
 // justWrote reports whether another write now would prove next to nothing.
 func (l *liveness) justWrote() bool {
 	l.mu.Lock()

@@ -3,6 +3,7 @@ package zookeeper
 import (
 	"context"
 	"errors"
+	"flag"
 	"io"
 	"log"
 	"strings"
@@ -21,7 +22,7 @@ import (
 
 const (
 	ttl     = 2 * time.Second
-	longTTL = 30 * time.Second // so that expiry cannot be what passes a test
+	longTTL = time.Minute // so that expiry cannot be what passes a test
 	slack   = 10 * time.Second
 )
 
@@ -34,6 +35,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// The tests mostly wait, so more can run at once than there are processors.
+	_ = flag.Set("test.parallel", "6") // the command line overrides it
 	goleak.VerifyTestMain(runner{m})
 }
 
