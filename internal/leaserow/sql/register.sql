@@ -1,0 +1,1 @@
+SELECT COALESCE(MAX(value), 0) FROM interlock_registers WHERE namespace = $namespace AND name = $name

@@ -1,0 +1,1 @@
+INSERT INTO interlock_gates (id) VALUES ($id)

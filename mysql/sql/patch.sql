@@ -1,0 +1,3 @@
+UPDATE $batch interlock_leases l FORCE INDEX (PRIMARY)
+SET l.version = l.version + 1, l.line = $patched, l.expires = GREATEST(l.expires, $now + $ttl)
+WHERE l.namespace = $namespace AND l.name = $name AND l.line <> $patched

@@ -1,0 +1,1 @@
+SELECT interlock_join($namespace, $now, $ttl, $max_line, $names, $marks, $tails, $conflicts, $queues, $counts, $min_tokens)

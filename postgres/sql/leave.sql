@@ -1,0 +1,1 @@
+SELECT interlock_leave($namespace, $names, $marks)

@@ -1,0 +1,1 @@
+SELECT interlock_patch($namespace, $now + $ttl, $names, $counts, $olds, $news)

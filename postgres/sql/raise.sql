@@ -1,0 +1,1 @@
+SELECT interlock_raise($namespace, $name, $value)

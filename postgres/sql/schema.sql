@@ -1,0 +1,149 @@
+-- One row for each key in use. Times are Unix microseconds.
+CREATE TABLE IF NOT EXISTS interlock_leases (
+    namespace text COLLATE "C" NOT NULL,
+    name      text COLLATE "C" NOT NULL,
+    version   bigint           NOT NULL,
+    token     bigint           NOT NULL, -- the highest reserved
+    expires   bigint           NOT NULL, -- no entry outlasts this
+    line      text COLLATE "C" NOT NULL, -- the holders, then the waiters
+    PRIMARY KEY (namespace, name)
+) WITH (fillfactor = 50, vacuum_truncate = false);
+
+-- Numbers that only rise: each namespace's token floor, and run-once marks.
+CREATE TABLE IF NOT EXISTS interlock_registers (
+    namespace text COLLATE "C" NOT NULL,
+    name      text COLLATE "C" NOT NULL,
+    value     bigint           NOT NULL,
+    PRIMARY KEY (namespace, name)
+) WITH (vacuum_truncate = false);
+
+-- The functions keep their plans, which prepared statements cannot do behind a
+-- pooler. enable_seqscan keeps a plan made for an empty table from lasting.
+
+-- Appends an entry to each named line. Returns, for each, its first token if it is
+-- new and holds the key, and otherwise 0.
+CREATE OR REPLACE FUNCTION interlock_join(
+    ns text, clock bigint, ttl bigint, max_line int, names text[], marks text[], tails text[],
+    conflicts text[], queues boolean[], counts int[], min_tokens bigint[]
+) RETURNS SETOF bigint LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    least_token bigint;
+    head text;
+    held bigint;
+    tokens bigint[] := '{}';
+BEGIN
+    FOR i IN 1 .. cardinality(names) LOOP
+        least_token := greatest(clock, min_tokens[i]);
+        head := marks[i] || (clock + ttl) || ' ' || clock || ' ';
+        INSERT INTO interlock_leases AS l (namespace, name, version, token, expires, line)
+        SELECT ns, names[i], 1, f.first + counts[i] - 1, clock + ttl, head || f.first || tails[i]
+        FROM (SELECT greatest(least_token, (SELECT value + 1 FROM interlock_registers WHERE namespace = ns AND name = '')) AS first OFFSET 0) f
+        ON CONFLICT (namespace, name) DO UPDATE SET
+            version = l.version + 1,
+            token = greatest(l.token + counts[i], excluded.token),
+            expires = greatest(l.expires, excluded.expires),
+            line = l.line || head || greatest(l.token + 1, excluded.token - counts[i] + 1) || tails[i]
+        WHERE (queues[i] OR strpos(l.line, conflicts[i]) = 0) AND strpos(l.line, marks[i]) = 0 AND length(l.line) < max_line
+        RETURNING CASE WHEN strpos(l.line, conflicts[i]) NOT BETWEEN 1 AND strpos(l.line, marks[i]) - 1
+                       THEN l.token - counts[i] + 1 END
+        INTO held;
+        tokens[i] := held;
+    END LOOP;
+
+    -- Pruning may have moved a row's token to the floor since that was read.
+    SELECT value + 1 INTO least_token FROM interlock_registers WHERE namespace = ns AND name = '';
+    FOREACH held IN ARRAY tokens LOOP
+        RETURN NEXT CASE WHEN held >= coalesce(least_token, 1) THEN held ELSE 0 END;
+    END LOOP;
+END $$;
+
+-- Notifies the entries that hold the key in line and did not in old_line. The
+-- payload is an id, a token and a count. A token of 0 means "ask again".
+CREATE OR REPLACE FUNCTION interlock_wake(ns text, old_line text, line text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    -- The readers before the first writer, or else that writer.
+    holders text[] := string_to_array(split_part(line, '(w)', 1), ']');
+    last_holder int := cardinality(holders) - 1;
+    floor bigint := coalesce((SELECT value FROM interlock_registers WHERE namespace = ns AND name = ''), 0);
+    fields text[];
+    was_ahead text;
+BEGIN
+    IF last_holder = 0 THEN
+        holders[1] := split_part(line, ']', 1);
+        last_holder := 1;
+    END IF;
+    FOR i IN REVERSE last_holder .. 1 LOOP
+        fields := string_to_array(holders[i], ' ');
+        was_ahead := split_part(old_line, fields[1] || ' ', 1);
+        EXIT WHEN was_ahead = '' OR fields[6] = '(r)' AND strpos(was_ahead, '(w)') = 0;
+        PERFORM pg_notify('interlock_' || fields[7], concat_ws(' ',
+            substr(fields[1], 2), CASE WHEN fields[4]::bigint > floor THEN fields[4] ELSE '0' END, fields[5]));
+    END LOOP;
+END $$;
+
+-- Cuts an entry from each named line. Returns, for each, whether it was gone already.
+CREATE OR REPLACE FUNCTION interlock_leave(ns text, names text[], marks text[])
+RETURNS SETOF boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    old_line text;
+    new_line text;
+    place int;
+BEGIN
+    FOR i IN 1 .. cardinality(names) LOOP
+        UPDATE interlock_leases SET version = version + 1, line = ''
+        WHERE namespace = ns AND name = names[i] AND starts_with(line, marks[i]) AND strpos(line, ']') = length(line);
+        IF FOUND THEN -- it was alone
+            RETURN NEXT false;
+            CONTINUE;
+        END IF;
+        SELECT line, strpos(line, marks[i]) INTO old_line, place FROM interlock_leases
+        WHERE namespace = ns AND name = names[i] AND strpos(line, marks[i]) > 0 FOR UPDATE;
+        RETURN NEXT NOT FOUND;
+        CONTINUE WHEN NOT FOUND;
+        new_line := overlay(old_line PLACING '' FROM place FOR strpos(substr(old_line, place), ']'));
+        UPDATE interlock_leases SET version = version + 1, line = new_line WHERE namespace = ns AND name = names[i];
+        PERFORM interlock_wake(ns, old_line, new_line);
+    END LOOP;
+END $$;
+
+-- Replaces olds by news, counts[i] of them in the ith named line. Returns how many
+-- lines changed. It writes even those that did not, so that its commit waits for a
+-- synchronous standby to have whatever a cancelled call wrote before it.
+CREATE OR REPLACE FUNCTION interlock_patch(ns text, keep_until bigint, names text[], counts int[], olds text[], news text[])
+RETURNS int LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    old_line text;
+    new_line text;
+    done int := 0;
+    changed int := 0;
+BEGIN
+    FOR i IN 1 .. cardinality(names) LOOP
+        done := done + counts[i];
+        SELECT line INTO old_line FROM interlock_leases WHERE namespace = ns AND name = names[i] FOR UPDATE;
+        CONTINUE WHEN NOT FOUND;
+        new_line := old_line;
+        FOR edit IN done - counts[i] + 1 .. done LOOP
+            new_line := replace(new_line, olds[edit], news[edit]);
+        END LOOP;
+        UPDATE interlock_leases SET version = version + 1, line = new_line, expires = greatest(expires, keep_until)
+        WHERE namespace = ns AND name = names[i];
+        changed := changed + (new_line <> old_line)::int;
+        IF length(new_line) < length(old_line) THEN
+            PERFORM interlock_wake(ns, old_line, new_line);
+        END IF;
+    END LOOP;
+    RETURN changed;
+END $$;
+
+-- Lifts a register to at least n, and returns what it held.
+CREATE OR REPLACE FUNCTION interlock_raise(ns text, register text, n bigint)
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    held bigint;
+BEGIN
+    INSERT INTO interlock_registers VALUES (ns, register, 0) ON CONFLICT DO NOTHING;
+    SELECT value INTO held FROM interlock_registers WHERE namespace = ns AND name = register FOR UPDATE;
+    UPDATE interlock_registers SET value = greatest(value, n) WHERE namespace = ns AND name = register;
+    RETURN held;
+END $$;

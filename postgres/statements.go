@@ -1,0 +1,110 @@
+package postgres
+
+import (
+	"context"
+	_ "embed"
+	"strconv"
+	"strings"
+
+	"github.com/interlock-go/interlock/internal/leaserow"
+)
+
+var (
+	//go:embed sql/join.sql
+	joinSQL string
+	//go:embed sql/leave.sql
+	leaveSQL string
+	//go:embed sql/patch.sql
+	patchSQL string
+	//go:embed sql/prune.sql
+	pruneSQL string
+	//go:embed sql/raise.sql
+	raiseSQL string
+)
+
+// clock is the start of the statement.
+const clock = "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint"
+
+func quote(text string) string { return "'" + text + "'" }
+
+// array returns the literal for one field of items, which needs no escaping.
+func array[T any](items []T, field func(T) string) string {
+	elements := make([]string, len(items))
+	for i, item := range items {
+		elements[i] = field(item)
+	}
+	return `'{"` + strings.Join(elements, `","`) + `"}'`
+}
+
+func (*database) Quote(text string) string { return quote(text) }
+
+func (*database) Clock() string { return clock }
+
+func (d *database) Join(ctx context.Context, arrivals []leaserow.Arrival) ([]int64, error) {
+	type arrival = leaserow.Arrival
+	return column(ctx, d, parseInt, joinSQL, leaserow.Vars{
+		"names":      array(arrivals, func(a arrival) string { return a.Name }),
+		"marks":      array(arrivals, func(a arrival) string { return a.Mark }),
+		"tails":      array(arrivals, func(a arrival) string { return a.Tail }),
+		"conflicts":  array(arrivals, func(a arrival) string { return a.Conflict }),
+		"queues":     array(arrivals, func(a arrival) string { return strconv.FormatBool(a.Queue) }),
+		"counts":     array(arrivals, func(a arrival) string { return strconv.Itoa(a.Tokens) }),
+		"min_tokens": array(arrivals, func(a arrival) string { return strconv.FormatInt(a.MinToken, 10) }),
+	})
+}
+
+func (d *database) Leave(ctx context.Context, departures []leaserow.Departure) ([]bool, error) {
+	return column(ctx, d, strconv.ParseBool, leaveSQL, leaserow.Vars{
+		"names": array(departures, func(d leaserow.Departure) string { return d.Name }),
+		"marks": array(departures, func(d leaserow.Departure) string { return d.Mark }),
+	})
+}
+
+func (d *database) Patch(ctx context.Context, patches []leaserow.Patch) (int, error) {
+	edits := make([]leaserow.Edit, 0, len(patches))
+	for _, p := range patches {
+		edits = append(edits, p.Edits...)
+	}
+	changed, err := column(ctx, d, strconv.Atoi, patchSQL, leaserow.Vars{
+		"names":  array(patches, func(p leaserow.Patch) string { return p.Name }),
+		"counts": array(patches, func(p leaserow.Patch) string { return strconv.Itoa(len(p.Edits)) }),
+		"olds":   array(edits, func(e leaserow.Edit) string { return e.Old }),
+		"news":   array(edits, func(e leaserow.Edit) string { return e.New }),
+	})
+	if err != nil {
+		return 0, err
+	}
+	return changed[0], nil
+}
+
+func (d *database) Prune(ctx context.Context, names []string, floor int64) error {
+	return d.Exec(ctx, leaserow.Expand(pruneSQL, d.vars, leaserow.Vars{
+		"names": array(names, func(name string) string { return name }),
+		"floor": strconv.FormatInt(floor, 10),
+	}))
+}
+
+func (d *database) Raise(ctx context.Context, name string, n int64) (int64, error) {
+	old, err := column(ctx, d, parseInt, raiseSQL, leaserow.Vars{"name": quote(name), "value": strconv.FormatInt(n, 10)})
+	if err != nil {
+		return 0, err
+	}
+	return old[0], nil
+}
+
+// column runs a statement and parses the first column of its rows.
+func column[T any](ctx context.Context, d *database, parse func(string) (T, error), statement string, vars leaserow.Vars) ([]T, error) {
+	rows, err := d.Query(ctx, leaserow.Expand(statement, vars, d.vars))
+	if err != nil {
+		return nil, err
+	}
+	values := make([]T, len(rows))
+	for i, row := range rows {
+		if values[i], err = parse(row[0]); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+func parseInt(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }
