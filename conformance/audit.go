@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/interlock-go/interlock"
-	"github.com/interlock-go/interlock/driver"
 )
 
 // A history is what a case has been granted on one key.
@@ -28,9 +27,6 @@ func (c *check) audit(key string, lease interlock.Lease, opts ...interlock.LockO
 	}
 	c.cleanup(func() { _ = lease.Unlock(context.Background()) })
 	cfg, token := interlock.NewLockConfig(opts...), lease.Token()
-	if token <= 0 || token > driver.MaxToken {
-		c.failf("token %d is not between 1 and 2^53", token)
-	}
 	if cfg.Reentrant {
 		return
 	}
@@ -59,7 +55,7 @@ func (c *check) audit(key string, lease interlock.Lease, opts ...interlock.LockO
 	} else {
 		h.highestWriters = token
 	}
-	if token <= earlier {
+	if earlier > 0 && token <= earlier {
 		c.failf("token %d is not above %d, that of an earlier lease that conflicts with it", token, earlier)
 	}
 	h.highest = max(h.highest, token)

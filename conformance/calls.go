@@ -1,9 +1,11 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/interlock-go/interlock"
@@ -11,6 +13,7 @@ import (
 
 // An attempt is a call to Lock or TryLock. Read its outcome once done is closed.
 type attempt struct {
+	unsent atomic.Bool // its goroutine has yet to run
 	done   <-chan struct{}
 	cancel context.CancelFunc
 	lease  interlock.Lease
@@ -35,7 +38,9 @@ func (c *check) begin(ctx context.Context, lock lockFunc, key string, opts ...in
 	at := &attempt{}
 	ctx, at.cancel = context.WithCancel(ctx)
 	c.cleanup(at.cancel)
+	at.unsent.Store(true)
 	at.done = c.spawn(func() {
+		at.unsent.Store(false)
 		at.lease, at.err = c.call(ctx, lock, key, opts...)
 		at.ended = time.Now()
 	})
@@ -75,6 +80,9 @@ func (c *check) queue(l interlock.Locker, key string, opts ...interlock.LockOpti
 
 // waiting fails the case if at returns in the next moment, or has done.
 func (c *check) waiting(at *attempt) {
+	for at.unsent.Load() {
+		c.pause(c.instant())
+	}
 	if c.settle(); isClosed(at.done) {
 		c.failf("a Lock that had to wait returned, with the error %v", at.err)
 	}
@@ -186,7 +194,7 @@ func (c *check) unlock(lease interlock.Lease) { c.ok("Unlock", c.release(lease))
 
 // held fails the case if lease has ended.
 func (c *check) held(lease interlock.Lease) {
-	c.ok("a lease ended while it should be held", errors.Join(lease.Err(), lease.Context().Err()))
+	c.ok("a lease ended while it should be held", cmp.Or(lease.Err(), context.Cause(lease.Context())))
 }
 
 // keep holds lease for d, and checks throughout that others are refused.

@@ -80,17 +80,13 @@ func (c *check) cleanup(f func()) {
 // Locker never returns from.
 func (c *check) finish() {
 	c.cancel(nil)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	stopped := background(c.running.Wait)
+	waitAtMost(c.ttl/2, stopped)
+	waitAtMost(c.patience(), background(func() {
 		c.runCleanups()
-		c.running.Wait()
-		c.runCleanups() // for calls that succeeded as the case ended
-	}()
-	select {
-	case <-done:
-	case <-time.After(c.patience()):
-	}
+		<-stopped
+		c.runCleanups() // for calls that only the first round set free
+	}))
 }
 
 func (c *check) runCleanups() {
@@ -99,7 +95,25 @@ func (c *check) runCleanups() {
 	c.cleanups = nil
 	c.mu.Unlock()
 	for _, f := range slices.Backward(cleanups) {
-		<-c.spawn(f)
+		<-background(f)
+	}
+}
+
+// background runs f after the verdict, when a Locker's panic can change nothing.
+func background(f func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() { _ = recover() }()
+		f()
+	}()
+	return done
+}
+
+func waitAtMost(d time.Duration, done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(d):
 	}
 }
 

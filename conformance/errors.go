@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/interlock-go/interlock"
+	"github.com/interlock-go/interlock/internal/faultproxy"
 )
 
 var errorCases = []testCase{
@@ -16,13 +17,14 @@ var errorCases = []testCase{
 	{name: "Errors/Denied", run: deniedError, needs: needsDenied},
 	{name: "Errors/Unavailable", run: unavailableError, needs: needsOutage},
 	{name: "Errors/ConnectionsRefused", run: refusedError, needs: needsProxy},
+	{name: "Errors/OpenInOutage", run: openInOutage, needs: needsProxy},
 	{name: "Errors/LockRidesOutOutage", run: lockRidesOutOutage, needs: needsOutage, slow: true},
 }
 
 // unavailable fails the case unless err says outage, and nothing else.
 func (c *check) unavailable(what string, err error) {
-	c.is(what+" in an outage", err, interlock.ErrUnavailable)
-	c.isNot(what+" in an outage", err, interlock.ErrBusy, interlock.ErrDenied)
+	c.is(what+", on a store out of reach", err, interlock.ErrUnavailable)
+	c.isNot(what+", on a store out of reach", err, interlock.ErrBusy, interlock.ErrDenied)
 }
 
 // timesOutBusy runs wait, a Lock that gives up on a held key, and returns its
@@ -44,8 +46,12 @@ func busyError(c *check) {
 	c.lock(c.a, key)
 	for _, l := range []interlock.Locker{c.a, c.b} {
 		c.busy(l, key)
-		_, err := c.try(l, key)
-		c.isNot("TryLock of a held key", err, interlock.ErrLost, interlock.ErrDenied, interlock.ErrDeadlock, interlock.ErrClosed)
+		c.eventually(c.promptly(), "a TryLock that does not wait for the holder", func() bool {
+			watch := c.stopwatch()
+			_, err := c.try(l, key)
+			c.isNot("TryLock of a held key", err, interlock.ErrLost, interlock.ErrDenied, interlock.ErrDeadlock, interlock.ErrClosed)
+			return watch.left(0) > 0
+		})
 	}
 }
 
@@ -119,6 +125,24 @@ func refusedError(c *check) {
 	l, net := c.openProxied()
 	net.Refuse()
 	reportsOutage(c, l)
+}
+
+// openInOutage lets Open succeed, as it does when it connects lazily.
+func openInOutage(c *check) {
+	net := c.newNetwork()
+	net.Stall(faultproxy.Both)
+	watch := c.stopwatch()
+	_, err := c.tryOpen(func(ctx context.Context) (interlock.Locker, error) {
+		ctx, cancel := context.WithTimeout(ctx, c.ttl/4)
+		defer cancel()
+		return c.OpenVia(ctx, net.route)
+	})
+	if err != nil {
+		c.unavailable("Open", err)
+	}
+	if watch.left(c.ttl/2) < 0 {
+		c.failf("Open with a deadline of %v returned after %v", c.ttl/4, round(watch.elapsed()))
+	}
 }
 
 func reportsOutage(c *check, l interlock.Locker) {

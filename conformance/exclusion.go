@@ -52,9 +52,6 @@ func contend(c *check, writers, readers int, lockers ...interlock.Locker) {
 	c.freed(key)
 }
 
-// instant is a hold just long enough for an overlap to be seen.
-func (s *suite) instant() time.Duration { return min(s.ttl/500, time.Millisecond) }
-
 // raceForFreshKey is where a store that creates a key's state on first use slips.
 // Nobody need win: a vote can be split.
 func raceForFreshKey(c *check) {
@@ -140,16 +137,23 @@ func contendThroughResets(c *check) {
 	c.granted(c.expiry(), c.ask(c.third, key))
 }
 
-// storeRestart wants a holder to keep its lease, or hear before the waiter enters.
+// storeRestart wants a holder to keep its lease, or hear before the waiter
+// enters, and tokens to go on rising.
 func storeRestart(c *check) {
 	key, idle := c.key(), c.key()
 	c.unlock(c.lock(c.a, idle))
 	lease := c.lock(c.a, key)
 	warning := c.listen(lease)
 	waiter := c.queue(c.b, key)
+	if c.has(needsProxy) { // a holder that dies with the store must not keep its key
+		l, net := c.openProxied()
+		c.lock(l, idle)
+		net.Stall(faultproxy.Both)
+	}
 	c.ok("Harness.Restart", c.Restart(c.ctx))
 	c.reach(c.b)
 	c.reach(c.a)
+	heir := c.spawn(func() { c.granted(c.expiry(), c.ask(c.b, idle)) })
 	c.sleep(c.ttl, lease.Context().Done())
 	kept := lease.Err() == nil
 	if kept {
@@ -160,5 +164,5 @@ func storeRestart(c *check) {
 	if !kept {
 		c.heardFirst(warning, waiter)
 	}
-	c.lock(c.b, idle) // its token has to rise too
+	<-heir
 }

@@ -52,13 +52,17 @@ func listShowsHolders(c *check) {
 func listAfterHandOver(c *check) {
 	key := c.key()
 	lease := c.lock(c.b, key)
-	first := c.ask(c.a, key, interlock.Note("first"))
-	c.waiting(first)
-	second := c.ask(c.a, key, interlock.Note("second"))
-	c.waiting(second)
-	c.unlock(lease)
-	c.unlock(c.granted(c.promptly(), first))
-	c.listed(c.granted(c.promptly(), second), "second")
+	var waiters []*attempt
+	for _, note := range []string{"first", "second", "last"} { // the first queues alone, so its turn may end with it
+		at := c.ask(c.a, key, interlock.Note(note))
+		c.waiting(at)
+		waiters = append(waiters, at)
+	}
+	for _, at := range waiters {
+		c.unlock(lease)
+		lease = c.granted(c.promptly(), at)
+	}
+	c.listed(lease, "last")
 }
 
 func evictFreesOneEntry(c *check) {

@@ -21,34 +21,35 @@ var hearsFirstCases = []testCase{
 
 // A warning is the end of a lease's context. Read its times once done is closed.
 type warning struct {
-	lease interlock.Lease
-	done  <-chan struct{}
-	at    time.Time
-	late  time.Duration // how much of that may be down to starvation
+	lease    interlock.Lease
+	done     <-chan struct{}
+	lastLive time.Time     // never later than the end, however late the listener runs
+	late     time.Duration // by how much starvation may have delayed the Locker's timer
 }
 
-// listen notes when lease's context ends. It leaves Err alone, since asking that
-// might be the only thing that ends the context.
+// listen notes when lease's context ends. It leaves the lease itself alone, since
+// asking that might be the only thing that ends the context.
 func (c *check) listen(lease interlock.Lease) *warning {
-	w := &warning{lease: lease}
+	w, ctx := &warning{lease: lease}, lease.Context()
 	w.done = c.spawn(func() {
-		// Only lag in the last stretch before the end can have delayed the news.
-		recent, watch := c.stopwatch(), c.stopwatch()
-		for !c.sleep(c.ttl/4, lease.Context().Done()) {
-			recent, watch = watch, c.stopwatch()
+		recent, current := c.stopwatch(), c.stopwatch()
+		for now := time.Now(); ctx.Err() == nil; now = time.Now() {
+			w.lastLive = now
+			if current.elapsed() > c.ttl/4 {
+				recent, current = current, c.stopwatch()
+			}
+			c.sleep(c.ttl/100, ctx.Done())
 		}
-		w.at, w.late = time.Now(), recent.lag()
+		w.late = recent.lag()
 	})
 	return w
 }
 
 // heardFirst fails the case unless w came TTL/5 before next was granted.
 func (c *check) heardFirst(w *warning, next *attempt) {
+	c.within(0, "the last holder's context to end", w.done)
 	c.ends(0, w.lease, interlock.ErrLost)
-	<-w.done
-	c.stopIfOver()
-	const timerError = 2 * time.Millisecond
-	if lead := next.ended.Sub(w.at); lead+w.late+timerError < c.ttl/5 {
+	if lead := next.ended.Sub(w.lastLive); lead < c.ttl/5-w.late {
 		c.failf("the holder heard %v before the next was granted the key; it needs TTL/5, %v", round(lead), c.ttl/5)
 	}
 }

@@ -77,6 +77,7 @@ func closeLeavesNoGoroutine(c *check) {
 		c.queue(l, key)
 		c.ok("Close", c.close(l))
 	})
+	c.settle()
 	var stack string
 	if !c.poll(c.promptly(), func() bool { stack = label.survivor(l); return stack == "" }) {
 		c.failf("a goroutine outlived Close:\n%s", stack)

@@ -20,7 +20,7 @@ func outlastTTL(c *check) {
 	key := c.key()
 	lease := c.lock(c.a, key)
 	waiter := c.queue(c.b, key)
-	c.keep(lease, c.ttl*9/4)
+	c.keep(lease, 3*c.ttl)
 	c.waiting(waiter)
 	c.unlock(lease)
 	lease = c.granted(c.promptly(), waiter)

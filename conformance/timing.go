@@ -85,6 +85,9 @@ func (c *check) sleep(d time.Duration, done <-chan struct{}) bool {
 
 func (c *check) pause(d time.Duration) { c.sleep(d, nil) }
 
+// instant is just long enough for other goroutines to run.
+func (s *suite) instant() time.Duration { return min(s.ttl/500, time.Millisecond) }
+
 // moment is long enough for a call to reach the store and be answered.
 func (s *suite) moment() time.Duration { return max(s.ttl/50, 5*time.Millisecond) + s.cycle }
 
@@ -99,7 +102,7 @@ func (c *check) settle() {
 func (c *check) within(bound time.Duration, what string, done <-chan struct{}) {
 	for watch := c.stopwatch(); !c.sleep(watch.left(bound), done); {
 		if watch.left(bound) <= 0 {
-			c.failf("waited %v for %s; the limit is %v", round(watch.elapsed()), what, round(bound))
+			c.failf("waited %v in vain for %s; it had %v and some slack", round(watch.elapsed()), what, round(bound))
 		}
 	}
 }
@@ -124,7 +127,7 @@ func (c *check) poll(bound time.Duration, cond func() bool) bool {
 // eventually fails the case unless cond comes true within bound and its slack.
 func (c *check) eventually(bound time.Duration, what string, cond func() bool) {
 	if !c.poll(bound, cond) {
-		c.failf("waited in vain for %s; the limit is %v", what, round(bound))
+		c.failf("waited in vain for %s; it had %v and some slack", what, round(bound))
 	}
 }
 

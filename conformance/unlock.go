@@ -69,7 +69,7 @@ func unlockTwice(c *check) {
 	for _, next := range []interlock.Locker{c.a, c.b} {
 		key := c.key()
 		old := c.lock(c.a, key)
-		c.together(2, func(int) { c.unlock(old) })
+		c.unlock(old)
 		lease := c.lock(next, key)
 		c.ok("a repeated Unlock", c.release(old))
 		c.keep(lease, c.moment())

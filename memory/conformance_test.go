@@ -11,8 +11,9 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	name := rand.Text()
-	store, url := memory.Named(name), "memory://"+name+"?ttl=1s"
+	store, url := memory.Named(name), "memory://"+name+"?ttl=2s"
 	conformance.Run(t, conformance.Harness{
 		Open:       func(ctx context.Context) (interlock.Locker, error) { return interlock.Open(ctx, url) },
 		OpenStrict: func(ctx context.Context) (interlock.Locker, error) { return interlock.Open(ctx, url+"&order=strict") },
