@@ -1,0 +1,2 @@
+-- A locking read sees the latest token, whatever the transaction's snapshot.
+SELECT token FROM interlock_fences WHERE resource = ? FOR UPDATE

@@ -1,0 +1,4 @@
+CREATE TABLE IF NOT EXISTS interlock_fences (
+  resource VARBINARY(512) NOT NULL PRIMARY KEY,
+  token    BIGINT NOT NULL
+) ENGINE = InnoDB
