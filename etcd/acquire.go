@@ -12,6 +12,7 @@ import (
 type ask struct {
 	*attempt
 	result   *driver.Result
+	path     string // as of this round
 	answered bool
 	entering bool // this round makes the entry
 	thorough bool // a glance did not settle it: read the whole queue
@@ -58,10 +59,10 @@ func (s *store) track(ctx context.Context, reqs []driver.Request, results []driv
 	for i, req := range reqs {
 		a := s.attempts[req.ID]
 		if a == nil {
-			a = &attempt{since: now}
+			a = &attempt{since: now.UnixMicro()}
 			s.attempts[req.ID] = a
 		}
-		a.Request, a.keep = req, now.Add(s.grantedTTL())
+		a.Request, a.keep = req, instantOf(now.Add(s.grantedTTL()))
 		asks[i] = &ask{attempt: a, result: &results[i]}
 	}
 	return asks, nil

@@ -27,6 +27,8 @@ const (
 	// max-txn-ops of 128. The largest items fill a third of its 1.5 MiB request.
 	itemsPerTxn = 60
 	txnsPerCall = 8
+
+	flowWindow = 4 << 20
 )
 
 // A conn is the etcd client, and what every call through it shares.
@@ -57,6 +59,9 @@ func (c *conn) dial(ctx context.Context) error {
 		DialKeepAliveTimeout: 5 * time.Second,
 		DialOptions: []grpc.DialOption{
 			grpc.WithChainUnaryInterceptor(failFast),
+			// Fixed windows spare each call the ping with which gRPC would size them.
+			grpc.WithStaticStreamWindowSize(flowWindow),
+			grpc.WithStaticConnWindowSize(flowWindow),
 			grpc.WithConnectParams(grpc.ConnectParams{
 				// The default starts at a second, which turns a short outage into a lost lease.
 				Backoff:           backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: c.patience},
@@ -126,7 +131,6 @@ func (c *conn) do(ctx context.Context, ops ...clientv3.Op) (reply, error) {
 // members, and takes many seconds to drop one that has gone silent, so a slow or
 // refused call is sent again, with the earlier ones left running.
 func hedge[T any](ctx context.Context, c *conn, call func(context.Context) (T, error)) (value T, repeated bool, err error) {
-	ctx = clientv3.WithRequireLeader(ctx)
 	members := len(c.Endpoints())
 	if members == 1 {
 		value, err = call(ctx)
@@ -138,7 +142,7 @@ func hedge[T any](ctx context.Context, c *conn, call func(context.Context) (T, e
 	}
 	var calls sync.WaitGroup
 	defer calls.Wait()
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer cancel()
 	most := members + 2
 	answers := make(chan answer, most)

@@ -34,7 +34,7 @@ func (s *store) labelKeptGrants() {
 	var due []*attempt
 	s.mu.Lock()
 	for a := range s.unlabelled {
-		if time.Since(a.since) >= labelDelay && len(due) < txnsPerCall*itemsPerTxn {
+		if time.Since(time.UnixMicro(a.since)).Abs() >= labelDelay && len(due) < txnsPerCall*itemsPerTxn {
 			due = append(due, a)
 		}
 	}
@@ -75,8 +75,8 @@ func (s *store) writeLabels(ctx context.Context, attempts []*attempt) (err error
 		s.mu.Lock()
 		for _, a := range attempts {
 			if a.granted() && !a.leaving {
-				put := clientv3.OpPut(a.path, a.value(), clientv3.WithIgnoreLease())
-				puts = append(puts, clientv3.OpTxn([]clientv3.Cmp{createdAt(a.path, a.created)}, []clientv3.Op{put}, nil))
+				put := clientv3.OpPut(a.path(), a.value(), clientv3.WithIgnoreLease())
+				puts = append(puts, clientv3.OpTxn([]clientv3.Cmp{createdAt(a.path(), a.created)}, []clientv3.Op{put}, nil))
 			}
 			delete(s.unlabelled, a)
 		}

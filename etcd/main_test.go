@@ -176,9 +176,9 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func lock(t *testing.T, l interlock.Locker, key string, opts ...interlock.LockOption) interlock.Lease {
+func lock(t *testing.T, l interlock.Locker, key string) interlock.Lease {
 	t.Helper()
-	lease, err := l.Lock(within(t, promptly), key, opts...)
+	lease, err := l.Lock(within(t, promptly), key)
 	must(t, err)
 	return lease
 }

@@ -222,6 +222,20 @@ func TestNestedNamespacesAreIndependent(t *testing.T) {
 	}
 }
 
+func TestAttemptsOfOneClientNeverShareAnEntry(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	d, client := s.store(), s.client()
+	first := request("k")
+	acquire(t, d, first, driver.Granted)
+	for range 40 {
+		acquire(t, d, request("k"), driver.Queued)
+	}
+	release(t, d, first.Ref, driver.Released)
+	acquire(t, d, request("k"), driver.Queued)
+	s.awaitEntries(client, "k", 41)
+}
+
 func TestBusyKeyKeepsUsingOnePath(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

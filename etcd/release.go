@@ -55,9 +55,9 @@ func (s *store) remove(ctx context.Context, attempts []*attempt) []driver.Result
 		case s.attempts[a.ID] != a || a.strays == 0 && a.created == 0:
 			results[i].Status = driver.Released
 		case a.strays > 0:
-			removals = append(removals, removal{a.path, a.created, a.session, a.created != 0 && !a.leaving, &results[i]})
+			removals = append(removals, removal{a.path(), a.created, a.session, a.created != 0 && !a.leaving, &results[i]})
 		default:
-			removals = append(removals, removal{a.path, a.created, nil, !a.leaving, &results[i]})
+			removals = append(removals, removal{a.path(), a.created, nil, !a.leaving, &results[i]})
 		}
 		a.leaving = true
 	}
@@ -153,10 +153,10 @@ func (s *store) removeListed(ctx context.Context, refs []driver.Ref, results []d
 // entry for ever, even though the engine has stopped renewing it.
 func (s *store) removeAbandoned() {
 	var abandoned []*attempt
-	now := time.Now()
+	now := instantOf(time.Now())
 	s.mu.Lock()
 	for _, a := range s.attempts {
-		if now.After(a.keep) {
+		if now > a.keep {
 			a.leaving = true // from here on, Renew does not extend it
 			abandoned = append(abandoned, a)
 		}

@@ -37,7 +37,7 @@ func (s *store) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, 
 		case a.created == 0:
 			results[i].Err = errUnseen
 		default:
-			checks = append(checks, check{a, a.path, a.created, &results[i]})
+			checks = append(checks, check{a, a.path(), a.created, &results[i]})
 		}
 	}
 	s.mu.Unlock()

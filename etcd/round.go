@@ -41,7 +41,7 @@ func (s *store) round(ctx context.Context, sess *session, asks []*ask) error {
 
 	var otherwise []clientv3.Op
 	if len(p.conditions) > 0 {
-		otherwise = append(otherwise, clientv3.OpGet(sess.fence))
+		otherwise = append(otherwise, clientv3.OpGet(sess.fence()))
 	}
 	r, err := s.conn.txn(ctx, p.conditions, p.ops, otherwise...)
 
@@ -88,8 +88,9 @@ func (s *store) plan(sess *session, asks []*ask) plan {
 	least, entering, several := sess.tokens.least, false, false
 	for _, k := range asks {
 		if k.session != sess {
-			k.join(sess, s.layout)
+			k.join(sess)
 		}
+		k.path = k.attempt.path()
 		if k.entering = k.created == 0; k.entering {
 			k.strays++
 			entering = true
@@ -159,9 +160,9 @@ func (k *ask) isFirst(own *pb.ResponseOp, queue *pb.RangeResponse, local bool) b
 			k.created = kv.CreateRevision
 		}
 	}
-	ahead, blocked := k.nearestConflict(queue)
-	switch {
-	case blocked && local && ahead.created == k.blocker.created:
+	ahead := k.nearestConflict(queue)
+	switch blocked := ahead != nil; {
+	case blocked && local && k.blocker != nil && ahead.created == k.blocker.created:
 		// That member is behind.
 	case blocked && !k.Queue:
 		k.answer(driver.Result{Status: driver.Busy})
@@ -178,9 +179,9 @@ func (k *ask) isFirst(own *pb.ResponseOp, queue *pb.RangeResponse, local bool) b
 
 // nearestConflict searches a queue, newest first. Until the entry has been seen
 // in it, everything counts as ahead.
-func (k *ask) nearestConflict(queue *pb.RangeResponse) (blocker, bool) {
+func (k *ask) nearestConflict(queue *pb.RangeResponse) *blocker {
 	if k.created == 0 && queue.More && k.strays > 0 {
-		return blocker{}, false // an earlier request's entry may be further on
+		return nil // an earlier request's entry may be further on
 	}
 	leafAt := strings.LastIndexByte(k.path, '/') + 1
 	for _, kv := range queue.Kvs {
@@ -188,10 +189,10 @@ func (k *ask) nearestConflict(queue *pb.RangeResponse) (blocker, bool) {
 			continue
 		}
 		if shared, isEntry := parseLeaf(string(kv.Key[leafAt:])); isEntry && (!shared || !k.Shared) {
-			return blocker{path: string(kv.Key), created: kv.CreateRevision, seenAt: queue.Header.Revision}, true
+			return &blocker{path: string(kv.Key), created: kv.CreateRevision, seenAt: queue.Header.Revision}
 		}
 	}
-	return blocker{}, false
+	return nil
 }
 
 // grant gives tokens to an entry that was first at floor's revision. If they
@@ -204,10 +205,10 @@ func (s *store) grant(k *ask, floor reading, block bool) {
 		}
 		k.tokens = 1
 		if block {
-			k.tokens = int(min(int64(max(k.Tokens, 1)), blockSize, available))
+			k.tokens = int16(min(int64(max(k.Tokens, 1)), blockSize, available))
 		}
-		k.token, k.since = floor.mark()-int64(k.tokens)+1, time.Now()
-		k.label, k.blocker = k.token, blocker{}
+		k.token, k.since = floor.mark()-int64(k.tokens)+1, time.Now().UnixMicro()
+		k.label, k.blocker = k.token, nil
 		s.labelLater(k.attempt)
 	}
 	k.answer(k.standing())

@@ -14,19 +14,21 @@ import (
 
 // A session is one etcd lease, on which all of a Locker's entries live.
 type session struct {
-	lease clientv3.LeaseID
-	ttl   time.Duration
-	fence string                // the path that raiseFence writes
-	idle  chan *keepAliveStream // holds the stream between keep-alives
+	lease  clientv3.LeaseID
+	ttl    time.Duration
+	layout layout
+	idle   chan *keepAliveStream // holds the stream between keep-alives
 
-	confirmed time.Time // the lease lasts for at least ttl from here
-	ended     bool      // the lease is gone, or is left to expire
-	fencedAt  int64     // the last known revision of the fence
-	paths     map[string]struct{}
+	confirmed time.Time           // the lease lasts for at least ttl from here
+	ended     bool                // the lease is gone, or is left to expire
+	fencedAt  int64               // the last known revision of the fence
+	seats     map[uint64]struct{} // of its attempts
 	tokens    meter
 }
 
 func (s *session) expires() time.Time { return s.confirmed.Add(s.ttl) }
+
+func (s *session) fence() string { return s.layout.fence(s.lease) }
 
 // sessionWithin returns a session that was confirmed within age.
 func (s *store) sessionWithin(ctx context.Context, age time.Duration) (*session, error) {
@@ -93,10 +95,10 @@ func (s *store) begin(ctx context.Context) (*session, error) {
 	sess := &session{
 		lease:     grant.ID,
 		ttl:       time.Duration(grant.TTL) * time.Second,
-		fence:     s.layout.fence(grant.ID),
+		layout:    s.layout,
 		idle:      make(chan *keepAliveStream, 1),
 		confirmed: sent,
-		paths:     map[string]struct{}{},
+		seats:     map[uint64]struct{}{},
 		tokens:    newMeter(floor),
 	}
 	s.mu.Lock()
@@ -226,13 +228,13 @@ func (s *session) closeStream() {
 // unfenced is the condition of every Txn that makes entries. It fails for one
 // that was sent before the fence was last raised.
 func (s *session) unfenced() clientv3.Cmp {
-	return clientv3.Compare(clientv3.ModRevision(s.fence), "<", s.fencedAt+1)
+	return clientv3.Compare(clientv3.ModRevision(s.fence()), "<", s.fencedAt+1)
 }
 
 // raiseFence stops the session's requests that are still on their way from making
 // entries, and returns a revision at or after the last that did.
 func (s *store) raiseFence(ctx context.Context, sess *session) (int64, error) {
-	r, err := s.conn.do(ctx, clientv3.OpPut(sess.fence, "", clientv3.WithLease(sess.lease)))
+	r, err := s.conn.do(ctx, clientv3.OpPut(sess.fence(), "", clientv3.WithLease(sess.lease)))
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		s.end(sess)
 		return 0, nil // its entries went with it

@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -134,12 +135,15 @@ func (s *store) Raise(ctx context.Context, name string, n int64) (int64, error) 
 		high = append(high, clientv3.Compare(clientv3.Value(path), ">", encodeNumber(n-1)))
 		otherwise = append(otherwise, clientv3.OpPut(path, value))
 	}
-	// Not hedged: a second copy would report the first one's write as the old value.
-	resp, err := s.conn.Txn(clientv3.WithRequireLeader(ctx)).If(high...).Then(get).Else(otherwise...).Commit()
+	r, err := s.conn.txn(ctx, high, []clientv3.Op{get}, otherwise...)
 	if err != nil {
-		return 0, explain(err)
+		return 0, err
 	}
-	return decodeNumber(resp.Responses[0].GetResponseRange())
+	old, err := decodeNumber(r.Responses[0].GetResponseRange())
+	if r.repeated && n > 0 && old == n {
+		return 0, errors.New("the request was sent twice, and may have read its own write")
+	}
+	return old, err
 }
 
 func (s *store) raiseFloor(ctx context.Context, n int64) (int64, error) {

@@ -16,12 +16,12 @@ func (s *store) Wait(ctx context.Context, ref driver.Ref) driver.Result {
 	for {
 		s.mu.Lock()
 		a := s.attempts[ref.ID]
-		var ahead blocker
+		var ahead *blocker
 		if a != nil && !a.leaving {
 			ahead = a.blocker
 		}
 		s.mu.Unlock()
-		if ahead.path == "" || !s.awaitRemoval(ctx, ahead) {
+		if ahead == nil || !s.awaitRemoval(ctx, ahead) {
 			return driver.Result{}
 		}
 		switch r := s.lookAgain(ctx, a); r.Status {
@@ -43,7 +43,7 @@ func (s *store) lookAgain(ctx context.Context, a *attempt) (result driver.Result
 }
 
 // awaitRemoval reports false if it gave up, or cannot tell.
-func (s *store) awaitRemoval(ctx context.Context, b blocker) bool {
+func (s *store) awaitRemoval(ctx context.Context, b *blocker) bool {
 	stream := s.watchStream()
 	if stream == nil {
 		return false
@@ -76,7 +76,7 @@ func (s *store) awaitRemoval(ctx context.Context, b blocker) bool {
 	return false
 }
 
-func (s *store) stillThere(ctx context.Context, b blocker) (bool, error) {
+func (s *store) stillThere(ctx context.Context, b *blocker) (bool, error) {
 	r, err := s.conn.do(ctx, clientv3.OpGet(b.path, clientv3.WithKeysOnly()))
 	return err == nil && createRevision(r.Responses[0]) == b.created, err
 }
