@@ -45,7 +45,7 @@ func classify(err error) error {
 	case errors.Is(err, client.ErrNoTLS):
 		return fmt.Errorf("%w: %w", driver.ErrConfig, err)
 	}
-	return err
+	return leaserow.DenyBadTLS(err)
 }
 
 // A database is the MySQL side of a [leaserow.Store].

@@ -46,7 +46,7 @@ func classify(err error) error {
 	case code == codeNoDatabase, code == codeNoSchema:
 		return fmt.Errorf("%w: %w", driver.ErrConfig, err)
 	}
-	return err
+	return leaserow.DenyBadTLS(err)
 }
 
 // A database is the PostgreSQL side of a [leaserow.Store].

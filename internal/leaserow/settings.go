@@ -36,11 +36,3 @@ func UnsafeUnless(accepted bool) driver.Verdict {
 	}
 	return driver.Unsafe
 }
-
-// SchemaError explains that the schema is missing and could not be made, because of cause.
-func SchemaError(cause error, schema string) error {
-	return fmt.Errorf("%w; Interlock's schema is missing, so have this applied:\n\n%s", cause, schema)
-}
-
-// ErrNoCreate is the cause for a client that was told to run no DDL.
-var ErrNoCreate = fmt.Errorf("%w: create=false", driver.ErrConfig)

@@ -1,3 +1,4 @@
+/*M! SET STATEMENT sql_safe_updates = 0 FOR */
 UPDATE $batch interlock_leases l FORCE INDEX (PRIMARY)
 SET l.version = l.version + 1,
     l.line = INSERT(l.line, LOCATE($mark, l.line),
