@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -54,8 +54,10 @@ func document(data []byte) (*yaml.Node, error) {
 			return root, nil
 		case err != nil && strings.Contains(err.Error(), "anchor '"): // which it quotes
 			return nil, fmt.Errorf("%w: a value starts with * but is no alias; put it in single quotes", interlock.ErrConfig)
+		case err != nil && bytes.Contains(data, []byte("```")):
+			return nil, fmt.Errorf("%w: %w; remove the lines with ```", interlock.ErrConfig, err)
 		case err != nil:
-			return nil, fmt.Errorf("%w: %w; indent with spaces, and put a value with special characters in single quotes", interlock.ErrConfig, err)
+			return nil, fmt.Errorf("%w: %w; use plain spaces, not tabs or no-break ones, and put a value with special characters in single quotes", interlock.ErrConfig, err)
 		case isNull(doc.Content[0]):
 		case found:
 			return nil, errorAt(&doc, "a second document starts here; remove the ---")
@@ -96,15 +98,31 @@ func parseRoutes(list *yaml.Node) (routes []Route, err error) {
 		if route.Prefix, err = text(n, given, "prefix"); err != nil {
 			return nil, err
 		}
+		if err := checkPrefix(given["prefix"], route.Prefix); err != nil {
+			return nil, err
+		}
 		if line, repeated := lines[route.Prefix]; repeated {
 			return nil, errorAt(n, "prefix %q has a route already, on line %d; keep one", route.Prefix, line)
-		} else if len(route.Prefix) > driver.MaxKey {
-			return nil, errorAt(n, "the prefix has %d bytes; no key has more than %d", len(route.Prefix), driver.MaxKey)
 		}
 		lines[route.Prefix] = n.Line
 		routes = append(routes, route)
 	}
 	return routes, nil
+}
+
+// checkPrefix refuses one that would match nothing, and so silently send its
+// keys to the default.
+func checkPrefix(n *yaml.Node, prefix string) error {
+	pasted := func(r rune) bool { return !unicode.IsPrint(r) || unicode.In(r, unicode.Pi, unicode.Pf) }
+	switch {
+	case len(prefix) > driver.MaxKey:
+		return errorAt(n, "the prefix has %d bytes; no key has more than %d", len(prefix), driver.MaxKey)
+	case strings.HasSuffix(prefix, "*"):
+		return errorAt(n, "prefix %q: a prefix is not a pattern; remove the *", prefix)
+	case n.Style != yaml.DoubleQuotedStyle && strings.ContainsFunc(prefix, pasted):
+		return errorAt(n, `prefix %+q has an invisible character or a curly quote; remove it, or put the prefix in "double quotes"`, prefix)
+	}
+	return nil
 }
 
 func parseBackend(n *yaml.Node, given map[string]*yaml.Node) (r Route, err error) {
@@ -194,11 +212,9 @@ func resolve(n *yaml.Node) *yaml.Node {
 
 func isNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }
 
-var plainWord = regexp.MustCompile(`^[\pL_-]{1,32}$`)
-
 // quoteWord shows a misspelt word, but not what may be a misplaced URL.
 func quoteWord(word string) string {
-	if !plainWord.MatchString(word) {
+	if len(word) > 32 || strings.ContainsAny(word, ":/@=") {
 		return ""
 	}
 	return fmt.Sprintf(" %q", word)

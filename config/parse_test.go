@@ -57,6 +57,9 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"default:\n  url: redis://:hunter2@host\n  password: x": "line 3",
 
 		head + "  a/: memory://":                                                "line 3: invalid configuration: routes is a list",
+		head + "- {url: 'memory://', prefix: a/*}":                              "not a pattern",
+		head + "- {url: 'memory://', prefix: a/\u00a0}":                         "invisible character",
+		head + "- {url: 'memory://', prefix: “a/”}":                             "curly quote",
 		head + "- url: memory://":                                               "line 3: invalid configuration: prefix is missing",
 		head + "- prefix: a\n  uri: memory://":                                  `line 4: invalid configuration: unknown field "uri"`,
 		head + "- {prefix: a, url: 'memory://', require: [flet]}":               `line 3: invalid configuration: require: unknown guarantee "flet"`,

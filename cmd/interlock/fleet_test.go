@@ -52,6 +52,7 @@ func testFleet(t *testing.T, url, addr string) {
 	scenario("HolderKilled", holderKilled)
 	if addr != "" {
 		scenario("HolderCutOff", func(s site) { holderCutOff(s, addr) })
+		scenario("HolderPaused", holderPaused)
 		scenario("StoreDown", func(s site) { storeDown(s, addr) })
 	}
 }
@@ -90,6 +91,21 @@ func holderKilled(s site) {
 	}
 	next.exits(0)
 	eventually(s.T, "the killed holder's job is dead", func() bool { return state(grandchild) == "" })
+}
+
+func holderPaused(s site) {
+	holder := s.run(`trap 'echo > woke' CONT TERM; echo $$ > pid; sleep 120`)
+	s.read("pid")
+	next := s.run(`ps -o stat= -p "$(cat pid)"`)
+	s.awaitEntries(2)
+	holder.signal(syscall.SIGSTOP)
+	if seen := strings.TrimSpace(next.exits(0)); !strings.HasPrefix(seen, "T") {
+		s.Errorf("the next command saw the last one in state %s", seen)
+	}
+	holder.signal(syscall.SIGCONT)
+	if holder.exits(exitLost); exists(filepath.Join(s.dir, "woke")) {
+		s.Error("the command ran again after the next one had")
+	}
 }
 
 // through returns s as seen through a proxy.

@@ -11,9 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	_ "github.com/interlock-go/interlock/all"
+	"github.com/interlock-go/interlock/cmd/interlock/internal/job"
 )
 
 func main() {
+	job.ServeGuard()
 	logging.Disable() // standard error belongs to the command being run
 
 	interrupts := catchInterrupts()

@@ -13,12 +13,8 @@ import (
 	"github.com/interlock-go/interlock/cmd/interlock/internal/job"
 )
 
-const (
-	// longestGrace bounds the time between TERM and KILL, whatever the TTL.
-	longestGrace = 10 * time.Second
-	// leastConnectTime keeps a short --wait from being taken for an outage.
-	leastConnectTime = 2 * time.Second
-)
+// leastConnectTime keeps a short --wait from being taken for an outage.
+const leastConnectTime = 2 * time.Second
 
 type runCommand struct {
 	store      *storeFlags
@@ -90,8 +86,7 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) error {
 		if r.limit > 0 {
 			command.Setenv("INTERLOCK_PERMIT", lease.Key())
 		}
-		// A holder hears of a loss TTL/5 before anyone else can have the key.
-		command.Grace = min(lease.Guarantees().TTL/10, longestGrace)
+		command.Margin = lease.Guarantees().TTL / 5 // how long before anyone else a holder hears of a loss
 		command.Err, command.Ready = lease.Err, r.interrupts.stop
 		status, err = command.Run(ctx)
 		loss = lease.Err()

@@ -104,3 +104,16 @@ func TestCommandStoppedByAnotherKeepsTheLock(t *testing.T) {
 	check(t, syscall.Kill(number, syscall.SIGCONT))
 	p.exits(3)
 }
+
+func TestJobPausesAndResumesWithInterlock(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	p := s.run(`sleep 120 & echo $! > pid; wait`)
+	pid := s.read("pid")
+	p.signal(syscall.SIGSTOP)
+	eventually(t, "the job has stopped", func() bool { return state(pid) == "T" })
+	p.signal(syscall.SIGCONT)
+	eventually(t, "the job runs again", func() bool { return state(pid) == "S" })
+	p.signal(syscall.SIGTERM)
+	p.exits(143)
+}

@@ -3,38 +3,59 @@
 package job
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
-	"io"
+	"os"
 	"os/exec"
+	"os/signal"
 	"syscall"
+	"time"
 )
 
-// guardScript reads a process group's id, and kills that group when its input
-// ends, which it does when this process dies in any way.
-const guardScript = `trap '' HUP INT QUIT TERM; read -r group || exit; read -r _; kill -s KILL -- "-$group"`
+// guardArg makes this program a guard.
+const guardArg = "__guard"
 
-// A guard is a small process that kills the job if this process is killed. The
-// kernel can do that only on some systems, and only for the command itself.
-// A nil guard, on a system with no shell, does nothing.
+// A guard is a second process, which acts on the job when this one cannot. It
+// freezes the job while this process is silent, and so not renewing the lock, and
+// kills it when this process dies. The kernel offers only the second, only on
+// some systems, and only for the command itself.
+//
+// A nil guard, where one could not be started, does nothing.
 type guard struct {
 	cmd   *exec.Cmd
-	input io.Writer
+	input *os.File
 }
 
 func startGuard() *guard {
-	cmd := exec.Command("/bin/sh", "-c", guardScript, "interlock-guard")
-	cmd.Env, cmd.Dir = []string{}, "/"
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of what kills this group
-	input, err := cmd.StdinPipe()
-	if err != nil || cmd.Start() != nil {
+	output, input, err := os.Pipe()
+	if err != nil {
+		return nil
+	}
+	defer output.Close()
+	cmd := &exec.Cmd{
+		Path: ownProgram(), Args: []string{os.Args[0], guardArg}, Dir: "/", Stdin: output,
+		SysProcAttr: &syscall.SysProcAttr{Setpgid: true}, // out of reach of signals to this group
+	}
+	if cmd.Start() != nil {
+		input.Close()
 		return nil
 	}
 	return &guard{cmd, input}
 }
 
-func (g *guard) watch(group int) {
+// watch names the job, and how long a silence the guard should allow.
+func (g *guard) watch(group int, silence time.Duration) {
 	if g != nil {
-		fmt.Fprintln(g.input, group)
+		fmt.Fprintln(g.input, group, int64(silence))
+	}
+}
+
+// reassure tells the guard that the lock is still held.
+func (g *guard) reassure() {
+	// A guard that has been stopped or killed must not hold up this process.
+	if g != nil && g.input.SetWriteDeadline(time.Now().Add(10*time.Millisecond)) == nil {
+		fmt.Fprintln(g.input)
 	}
 }
 
@@ -42,5 +63,40 @@ func (g *guard) dismiss() {
 	if g != nil {
 		_ = g.cmd.Process.Kill() // someone may have killed it already
 		_ = g.cmd.Wait()         // says that it was killed
+		g.input.Close()
+	}
+}
+
+// ServeGuard does not return if this process was started as a job's guard. A
+// program that runs jobs calls it first in main.
+func ServeGuard() {
+	if len(os.Args) != 2 || os.Args[1] != guardArg {
+		return
+	}
+	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
+	_ = syscall.SetNonblock(syscall.Stdin, true) // for deadlines; without them it still kills
+	pipe := os.NewFile(uintptr(syscall.Stdin), "pipe")
+	input := bufio.NewReader(pipe)
+
+	var group int
+	var silence time.Duration
+	if _, err := fmt.Fscanln(input, &group, &silence); err != nil || group <= 1 {
+		os.Exit(1)
+	}
+	send := func(sig syscall.Signal) { _ = syscall.Kill(-group, sig) } // the job may be gone
+	for {
+		_ = pipe.SetReadDeadline(time.Now().Add(silence))
+		_, err := input.ReadByte()
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			send(syscall.SIGSTOP)
+			_ = pipe.SetReadDeadline(time.Time{})
+			if _, err = input.ReadByte(); err == nil {
+				send(syscall.SIGCONT)
+			}
+		}
+		if err != nil {
+			send(syscall.SIGKILL)
+			os.Exit(0)
+		}
 	}
 }

@@ -13,8 +13,8 @@ import (
 type Job struct {
 	cmd *exec.Cmd
 
-	// Grace is the time between asking the job to end and killing it.
-	Grace time.Duration
+	// Margin is how long the job may still run after Err last returned nil.
+	Margin time.Duration
 	// Err reports whether the job has lost its right to run. Unlike a context,
 	// it must be right straight after a pause.
 	Err func() error

@@ -19,12 +19,23 @@ var relayed = []os.Signal{
 	syscall.SIGALRM, syscall.SIGWINCH, syscall.SIGTSTP, syscall.SIGCONT,
 }
 
+// grace is the time between TERM and KILL.
+func (j *Job) grace() time.Duration { return min(j.Margin/2, 10*time.Second) }
+
+// pulse is how often the guard is reassured, and silence how long it waits for that.
+func (j *Job) pulse() time.Duration   { return j.Margin / 8 }
+func (j *Job) silence() time.Duration { return j.Margin * 7 / 8 }
+
 // A group is a running job: a process group that the command leads.
 type group struct {
 	*Job
 	pid      int
 	terminal *terminal
+	guard    *guard
 	changes  chan syscall.WaitStatus // closed once the command has ended
+
+	reassured time.Time // when the guard last was
+	thawing   bool      // the guard has only just been told to unfreeze the job
 
 	interrupted bool // it has been asked to end
 	pausing     bool // it has been asked to stop for now
@@ -63,8 +74,8 @@ func (j *Job) Run(ctx context.Context) (status int, err error) {
 	} else if err != nil {
 		return 0, &StartError{err}
 	}
-	g := &group{Job: j, pid: j.cmd.Process.Pid, terminal: tty, changes: make(chan syscall.WaitStatus)}
-	guard.watch(g.pid)
+	g := &group{Job: j, pid: j.cmd.Process.Pid, terminal: tty, guard: guard, changes: make(chan syscall.WaitStatus), reassured: time.Now()}
+	guard.watch(g.pid, j.silence())
 	go g.wait()
 	return g.supervise(ctx, signals), nil
 }
@@ -88,17 +99,22 @@ func (g *group) wait() {
 
 func (g *group) supervise(ctx context.Context, signals <-chan os.Signal) int {
 	const killed = 128 + int(syscall.SIGKILL)
+	pulse := time.NewTicker(g.pulse())
+	defer pulse.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			g.end()
 			return killed
-		case sig := <-signals:
-			if g.Err() != nil {
-				g.end()
-				return killed
+		case <-pulse.C:
+			if g.Err() == nil { // else ctx has ended
+				g.thawing, g.reassured = g.frozen(), time.Now()
+				g.guard.reassure()
 			}
-			g.relay(sig.(syscall.Signal))
+		case sig := <-signals:
+			if g.Err() == nil {
+				g.relay(sig.(syscall.Signal))
+			}
 		case status, known := <-g.changes:
 			switch {
 			case !known:
@@ -117,6 +133,9 @@ func (g *group) supervise(ctx context.Context, signals <-chan os.Signal) int {
 		}
 	}
 }
+
+// frozen reports whether this process has been paused, and so the job too.
+func (g *group) frozen() bool { return time.Since(g.reassured) > g.silence() }
 
 // send signals every process of the job, and reports whether there are any.
 func (g *group) send(sig syscall.Signal) bool {
@@ -150,6 +169,7 @@ func (g *group) stopped(sig syscall.Signal) {
 	}
 	byTerminal := needsTerminal || g.terminal.lent
 	switch {
+	case sig == syscall.SIGSTOP && (g.frozen() || g.thawing): // the guard's doing
 	case !byTerminal && !g.pausing: // someone else stopped it, and will resume it: keep the lock
 	case !underJobControl():
 		if g.pausing = false; sig == syscall.SIGTSTP { // no shell would ever resume it
@@ -169,16 +189,16 @@ func (g *group) stopped(sig syscall.Signal) {
 
 // end returns once the job is gone.
 func (g *group) end() {
-	// After a suspension the key may be another's already, so the job never wakes.
-	if !g.suspended {
+	// After a pause the key may be another's already, so the job never wakes.
+	if !g.suspended && !g.frozen() {
 		g.send(syscall.SIGTERM)
 		g.send(syscall.SIGCONT)
-		if g.awaitEmpty(g.Grace) {
+		if g.awaitEmpty(g.grace()) {
 			return
 		}
 	}
 	g.send(syscall.SIGKILL)
-	g.awaitEmpty(min(g.Grace, time.Second)) // bounded, since a zombie counts as a member
+	g.awaitEmpty(min(g.grace(), time.Second)) // bounded, since a zombie counts as a member
 }
 
 // awaitEmpty reports whether the group emptied within limit.

@@ -68,3 +68,6 @@ func setLimits(object windows.Handle, flags uint32) error {
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
 	return err
 }
+
+// ServeGuard does nothing: on Windows the job object ends the job with this process.
+func ServeGuard() {}

@@ -2,7 +2,15 @@
 
 package job
 
-import "syscall"
+import (
+	"os"
+	"syscall"
+)
 
 // dieWithParent leaves the matter to the guard.
 func dieWithParent(*syscall.SysProcAttr) {}
+
+func ownProgram() string {
+	path, _ := os.Executable() // an empty path fails to start
+	return path
+}
