@@ -10,23 +10,20 @@ import (
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/conformance"
 	"github.com/interlock-go/interlock/internal/keyname"
+	rt "github.com/interlock-go/interlock/internal/redisnode/redistest"
 	"github.com/interlock-go/interlock/internal/testserver"
 	"github.com/interlock-go/interlock/redis"
 )
 
-func opener(url string) func(context.Context) (interlock.Locker, error) {
-	return func(ctx context.Context) (interlock.Locker, error) { return interlock.Open(ctx, url) }
-}
-
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	server := start(t, "--appendonly", "yes", "--appendfsync", "no") // enough to outlive a kill
+	server := rt.Start(t, "--appendonly", "yes", "--appendfsync", "no") // enough to outlive a kill
 	const params = "?restart_wait=0s&ttl=2s"
 	conformance.Run(t, conformance.Harness{
-		Open:       opener("redis://" + server.Addr + params),
-		OpenStrict: opener("redis://" + server.Addr + params + "&order=strict"),
-		OpenDenied: opener("redis://nobody:" + password + "@" + server.Addr + params),
-		Password:   password,
+		Open:       rt.Opener("redis://" + server.Addr + params),
+		OpenStrict: rt.Opener("redis://" + server.Addr + params + "&order=strict"),
+		OpenDenied: rt.Opener("redis://nobody:" + rt.Password + "@" + server.Addr + params),
+		Password:   rt.Password,
 		OpenVia: func(ctx context.Context, route func(string) string) (interlock.Locker, error) {
 			return interlock.Open(ctx, "redis://"+route(server.Addr)+params)
 		},
@@ -43,18 +40,16 @@ func TestConformance(t *testing.T) {
 // which ignore deadlines and repeat commands.
 func TestConformanceUnderSentinel(t *testing.T) {
 	t.Parallel()
-	group, err := testserver.StartRedisSentinel()
-	testserver.Must(t, err)
-	t.Cleanup(func() { _ = group.Close() })
+	group := rt.Keep(testserver.StartRedisSentinel())(t)
 	for _, sentinel := range group.Sentinels { // a busy machine must not cause a failover
-		do(t, sentinel, "SENTINEL", "SET", testserver.SentinelMaster, "down-after-milliseconds", "60000")
+		rt.Do(t, sentinel, "SENTINEL", "SET", testserver.SentinelMaster, "down-after-milliseconds", "60000")
 	}
 	url := group.URL() + "&ttl=2s"
 	conformance.Run(t, conformance.Harness{
-		Open:       opener(url),
-		OpenStrict: opener(url + "&order=strict"),
-		OpenDenied: opener(url + "&sentinel_user=nobody&sentinel_password=" + password),
-		Password:   password,
+		Open:       rt.Opener(url),
+		OpenStrict: rt.Opener(url + "&order=strict"),
+		OpenDenied: rt.Opener(url + "&sentinel_user=nobody&sentinel_password=" + rt.Password),
+		Password:   rt.Password,
 		OpenVia: func(ctx context.Context, route func(string) string) (interlock.Locker, error) {
 			return owning(ctx, goredis.NewFailoverClient(&goredis.FailoverOptions{
 				MasterName: testserver.SentinelMaster, SentinelAddrs: group.Sentinels.Addrs(), Dialer: dialVia(route),
@@ -66,13 +61,13 @@ func TestConformanceUnderSentinel(t *testing.T) {
 
 func TestConformanceOnCluster(t *testing.T) {
 	t.Parallel()
-	cluster := startCluster(t)
+	cluster := rt.Keep(testserver.StartRedisCluster(3))(t)
 	url := cluster.URL() + "&ttl=2s"
 	conformance.Run(t, conformance.Harness{
-		Open:       opener(url),
-		OpenStrict: opener(url + "&order=strict"),
-		OpenDenied: opener("redis+cluster://nobody:" + password + "@" + cluster.Addrs()[0]),
-		Password:   password,
+		Open:       rt.Opener(url),
+		OpenStrict: rt.Opener(url + "&order=strict"),
+		OpenDenied: rt.Opener("redis+cluster://nobody:" + rt.Password + "@" + cluster.Addrs()[0]),
+		Password:   rt.Password,
 		OpenVia: func(ctx context.Context, route func(string) string) (interlock.Locker, error) {
 			return owning(ctx, goredis.NewClusterClient(&goredis.ClusterOptions{Addrs: cluster.Addrs(), Dialer: dialVia(route)}))
 		},

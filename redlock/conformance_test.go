@@ -9,6 +9,7 @@ import (
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/conformance"
 	"github.com/interlock-go/interlock/internal/keyname"
+	rt "github.com/interlock-go/interlock/internal/redisnode/redistest"
 	"github.com/interlock-go/interlock/internal/testserver"
 )
 
@@ -30,9 +31,6 @@ func TestConformanceWithAStalledMinority(t *testing.T) {
 
 func harness(servers testserver.RedisGroup) conformance.Harness {
 	url := urlOf(servers.Addrs()...)
-	opener := func(url string) func(context.Context) (interlock.Locker, error) {
-		return func(ctx context.Context) (interlock.Locker, error) { return interlock.Open(ctx, url) }
-	}
 	each := func(step func(*testserver.Redis) error) (err error) {
 		for _, server := range servers {
 			err = errors.Join(err, step(server))
@@ -40,10 +38,10 @@ func harness(servers testserver.RedisGroup) conformance.Harness {
 		return err
 	}
 	return conformance.Harness{
-		Open:       opener(url),
-		OpenStrict: opener(url + "&order=strict"),
-		OpenDenied: opener(strings.Replace(url, "://", "://nobody:"+password+"@", 1)),
-		Password:   password,
+		Open:       rt.Opener(url),
+		OpenStrict: rt.Opener(url + "&order=strict"),
+		OpenDenied: rt.Opener(strings.Replace(url, "://", "://nobody:"+rt.Password+"@", 1)),
+		Password:   rt.Password,
 		OpenVia: func(ctx context.Context, route func(string) string) (interlock.Locker, error) {
 			addrs := servers.Addrs()
 			for i := range addrs {

@@ -36,7 +36,7 @@ func ClientOptions(addr string, network driver.Network, db int, s Settings) *gor
 	opt.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, network, addr)
 		if err != nil {
-			return failedDial{err}, nil
+			return failedDial{Refusal(err)}, nil // go-redis unwraps it once
 		}
 		return conn, nil
 	}

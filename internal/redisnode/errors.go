@@ -1,10 +1,10 @@
 package redisnode
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,15 +39,17 @@ var refusalCodes = []string{
 // Within a script, a missing right has no error code of its own.
 var scriptDenials = []string{"ACL failure in script", "The user executing the script"}
 
+// Package tls has no exported type for a server's rejection of a certificate.
+var badCertificate = regexp.MustCompile(`tls: .*certificate`)
+
 // Explain sorts an error from go-redis into a denial, a refusal or an outage.
 func Explain(err error) error {
 	if reply, ok := errors.AsType[goredis.Error](err); ok {
 		return explainReply(reply)
 	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	op, _ := errors.AsType[*net.OpError](err)
 	switch {
-	case untrusted || op != nil && op.Op == "remote error": // a TLS alert
+	case err != nil && badCertificate.MatchString(err.Error()):
 		return Refusal(fmt.Errorf("%w: %w; check tls_ca, tls_cert and tls_key", driver.ErrDenied, err))
 	case op != nil && op.Op == "dial":
 		return Refusal(err)
