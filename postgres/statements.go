@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"strconv"
-	"strings"
 
 	"github.com/interlock-go/interlock/internal/leaserow"
 )
@@ -23,41 +22,33 @@ var (
 )
 
 // clock is the start of the statement.
-const clock = "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint"
-
-func quote(text string) string { return "'" + text + "'" }
-
-// array returns the literal for one field of items, which needs no escaping.
-func array[T any](items []T, field func(T) string) string {
-	elements := make([]string, len(items))
-	for i, item := range items {
-		elements[i] = field(item)
-	}
-	return `'{"` + strings.Join(elements, `","`) + `"}'`
-}
+const clock = "(date_part('epoch', statement_timestamp()) * 1000000)::bigint"
 
 func (*database) Quote(text string) string { return quote(text) }
 
 func (*database) Clock() string { return clock }
 
+var joinFields = []field[leaserow.Arrival]{
+	{"name", "text", func(a leaserow.Arrival) string { return a.Name }},
+	{"mark", "text", func(a leaserow.Arrival) string { return a.Mark }},
+	{"tail", "text", func(a leaserow.Arrival) string { return a.Tail }},
+	{"conflict", "text", func(a leaserow.Arrival) string { return a.Conflict }},
+	{"queue", "boolean", func(a leaserow.Arrival) string { return strconv.FormatBool(a.Queue) }},
+	{"tokens", "int", func(a leaserow.Arrival) string { return strconv.Itoa(a.Tokens) }},
+	{"min_token", "bigint", func(a leaserow.Arrival) string { return strconv.FormatInt(a.MinToken, 10) }},
+}
+
 func (d *database) Join(ctx context.Context, arrivals []leaserow.Arrival) ([]int64, error) {
-	type arrival = leaserow.Arrival
-	return column(ctx, d, parseInt, joinSQL, leaserow.Vars{
-		"names":      array(arrivals, func(a arrival) string { return a.Name }),
-		"marks":      array(arrivals, func(a arrival) string { return a.Mark }),
-		"tails":      array(arrivals, func(a arrival) string { return a.Tail }),
-		"conflicts":  array(arrivals, func(a arrival) string { return a.Conflict }),
-		"queues":     array(arrivals, func(a arrival) string { return strconv.FormatBool(a.Queue) }),
-		"counts":     array(arrivals, func(a arrival) string { return strconv.Itoa(a.Tokens) }),
-		"min_tokens": array(arrivals, func(a arrival) string { return strconv.FormatInt(a.MinToken, 10) }),
-	})
+	return column(ctx, d, parseInt, joinSQL, batch(arrivals, joinFields))
+}
+
+var leaveFields = []field[leaserow.Departure]{
+	{"name", "text", func(d leaserow.Departure) string { return d.Name }},
+	{"mark", "text", func(d leaserow.Departure) string { return d.Mark }},
 }
 
 func (d *database) Leave(ctx context.Context, departures []leaserow.Departure) ([]bool, error) {
-	return column(ctx, d, strconv.ParseBool, leaveSQL, leaserow.Vars{
-		"names": array(departures, func(d leaserow.Departure) string { return d.Name }),
-		"marks": array(departures, func(d leaserow.Departure) string { return d.Mark }),
-	})
+	return column(ctx, d, strconv.ParseBool, leaveSQL, batch(departures, leaveFields))
 }
 
 func (d *database) Patch(ctx context.Context, patches []leaserow.Patch) (int, error) {

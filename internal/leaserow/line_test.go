@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 )
 
 func lineOf(modes string) line {
@@ -75,21 +74,4 @@ func FuzzParseLine(f *testing.F) {
 			t.Errorf("%q parsed as %v", text, l)
 		}
 	})
-}
-
-func TestPollsFollowThePlace(t *testing.T) {
-	const waiters = 15
-	for _, turn := range []time.Duration{2 * time.Millisecond, 20 * time.Millisecond} {
-		// The line has moved at this pace for a while, and goes on doing so.
-		var p pace
-		polls, now, due := 0, time.Duration(0), waiters*turn
-		for ; now < due; polls++ {
-			l := lineOf(strings.Repeat("w", waiters-int(now/turn)+1))
-			l[0].since = (now - due).Microseconds()
-			now += max(p.nextPoll(row{line: l, now: now.Microseconds()}, len(l)-1), turn/5) // a poll takes time too
-		}
-		if late := now - due; polls > 12 || late > turn/4 {
-			t.Errorf("at %v a turn: %d polls, and the last %v late", turn, polls, late)
-		}
-	}
 }

@@ -1,1 +1,1 @@
-SELECT interlock_join($namespace, $now, $ttl, $max_line, $names, $marks, $tails, $conflicts, $queues, $counts, $min_tokens)
+SELECT interlock_join($namespace, $ttl, $max_line, $name, $mark, $tail, $conflict, $queue, $tokens, $min_token) $batch

@@ -1,1 +1,1 @@
-SELECT interlock_leave($namespace, $names, $marks)
+SELECT interlock_leave($namespace, $name, $mark) $batch

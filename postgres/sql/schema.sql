@@ -20,41 +20,43 @@ CREATE TABLE IF NOT EXISTS interlock_registers (
 -- The functions keep their plans, which prepared statements cannot do behind a
 -- pooler. enable_seqscan keeps a plan made for an empty table from lasting.
 
--- Appends an entry to each named line. Returns, for each, its first token if it is
--- new and holds the key, and otherwise 0.
+-- Appends an entry to a line. Returns its first token if it is new and holds the
+-- key, and otherwise 0.
 CREATE OR REPLACE FUNCTION interlock_join(
-    ns text, clock bigint, ttl bigint, max_line int, names text[], marks text[], tails text[],
-    conflicts text[], queues boolean[], counts int[], min_tokens bigint[]
-) RETURNS SETOF bigint LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    ns text, ttl bigint, max_line int,
+    key text, mark text, tail text, excluder text, queue boolean, tokens int, min_token bigint
+) RETURNS bigint LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
-    least_token bigint;
-    head text;
-    held bigint;
-    tokens bigint[] := '{}';
+    clock bigint := date_part('epoch', statement_timestamp()) * 1000000;
+    head text := concat(mark, clock + ttl, ' ', clock, ' ');
+    first bigint := greatest(clock, min_token);
+    holds boolean;
 BEGIN
-    FOR i IN 1 .. cardinality(names) LOOP
-        least_token := greatest(clock, min_tokens[i]);
-        head := marks[i] || (clock + ttl) || ' ' || clock || ' ';
-        INSERT INTO interlock_leases AS l (namespace, name, version, token, expires, line)
-        SELECT ns, names[i], 1, f.first + counts[i] - 1, clock + ttl, head || f.first || tails[i]
-        FROM (SELECT greatest(least_token, (SELECT value + 1 FROM interlock_registers WHERE namespace = ns AND name = '')) AS first OFFSET 0) f
-        ON CONFLICT (namespace, name) DO UPDATE SET
-            version = l.version + 1,
-            token = greatest(l.token + counts[i], excluded.token),
-            expires = greatest(l.expires, excluded.expires),
-            line = l.line || head || greatest(l.token + 1, excluded.token - counts[i] + 1) || tails[i]
-        WHERE (queues[i] OR strpos(l.line, conflicts[i]) = 0) AND strpos(l.line, marks[i]) = 0 AND length(l.line) < max_line
-        RETURNING CASE WHEN strpos(l.line, conflicts[i]) NOT BETWEEN 1 AND strpos(l.line, marks[i]) - 1
-                       THEN l.token - counts[i] + 1 END
-        INTO held;
-        tokens[i] := held;
-    END LOOP;
+    -- A short cut for a key that is idle and not yet pruned.
+    UPDATE interlock_leases
+    SET version = version + 1, token = first + tokens - 1, expires = clock + ttl, line = concat(head, first, tail)
+    WHERE namespace = ns AND name = key AND line = '' AND token < first
+      AND NOT EXISTS (SELECT FROM interlock_registers WHERE namespace = ns AND name = '' AND value >= first);
+    IF FOUND THEN
+        RETURN first;
+    END IF;
 
-    -- Pruning may have moved a row's token to the floor since that was read.
-    SELECT value + 1 INTO least_token FROM interlock_registers WHERE namespace = ns AND name = '';
-    FOREACH held IN ARRAY tokens LOOP
-        RETURN NEXT CASE WHEN held >= coalesce(least_token, 1) THEN held ELSE 0 END;
-    END LOOP;
+    first := greatest(first, (SELECT value + 1 FROM interlock_registers WHERE namespace = ns AND name = ''));
+    INSERT INTO interlock_leases AS l (namespace, name, version, token, expires, line)
+    VALUES (ns, key, 1, first + tokens - 1, clock + ttl, concat(head, first, tail))
+    ON CONFLICT (namespace, name) DO UPDATE SET
+        version = l.version + 1,
+        token = greatest(l.token + tokens, excluded.token),
+        expires = greatest(l.expires, excluded.expires),
+        line = concat(l.line, head, greatest(l.token + 1, first), tail)
+    WHERE (queue OR strpos(l.line, excluder) = 0) AND strpos(l.line, mark) = 0 AND length(l.line) < max_line
+    RETURNING l.token - tokens + 1, strpos(split_part(l.line, mark, 1), excluder) = 0 INTO first, holds;
+    IF holds THEN
+        -- Pruning may have moved the row's token to the floor since that was read.
+        PERFORM FROM interlock_registers WHERE namespace = ns AND name = '' AND value >= first;
+        holds := NOT FOUND;
+    END IF;
+    RETURN CASE WHEN holds THEN first ELSE 0 END;
 END $$;
 
 -- Notifies the entries that hold the key in line and did not in old_line. The
@@ -82,29 +84,30 @@ BEGIN
     END LOOP;
 END $$;
 
--- Cuts an entry from each named line. Returns, for each, whether it was gone already.
-CREATE OR REPLACE FUNCTION interlock_leave(ns text, names text[], marks text[])
-RETURNS SETOF boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
+-- Cuts an entry from a line. Returns whether it was gone already.
+CREATE OR REPLACE FUNCTION interlock_leave(ns text, key text, mark text)
+RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     old_line text;
     new_line text;
     place int;
 BEGIN
-    FOR i IN 1 .. cardinality(names) LOOP
-        UPDATE interlock_leases SET version = version + 1, line = ''
-        WHERE namespace = ns AND name = names[i] AND starts_with(line, marks[i]) AND strpos(line, ']') = length(line);
-        IF FOUND THEN -- it was alone
-            RETURN NEXT false;
-            CONTINUE;
-        END IF;
-        SELECT line, strpos(line, marks[i]) INTO old_line, place FROM interlock_leases
-        WHERE namespace = ns AND name = names[i] AND strpos(line, marks[i]) > 0 FOR UPDATE;
-        RETURN NEXT NOT FOUND;
-        CONTINUE WHEN NOT FOUND;
-        new_line := overlay(old_line PLACING '' FROM place FOR strpos(substr(old_line, place), ']'));
-        UPDATE interlock_leases SET version = version + 1, line = new_line WHERE namespace = ns AND name = names[i];
-        PERFORM interlock_wake(ns, old_line, new_line);
-    END LOOP;
+    -- A short cut for an entry that is alone.
+    UPDATE interlock_leases SET version = version + 1, line = ''
+    WHERE namespace = ns AND name = key AND starts_with(line, mark) AND strpos(line, ']') = length(line);
+    IF FOUND THEN
+        RETURN false;
+    END IF;
+
+    SELECT line, strpos(line, mark) INTO old_line, place FROM interlock_leases
+    WHERE namespace = ns AND name = key AND strpos(line, mark) > 0 FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN true;
+    END IF;
+    new_line := overlay(old_line PLACING '' FROM place FOR strpos(substr(old_line, place), ']'));
+    UPDATE interlock_leases SET version = version + 1, line = new_line WHERE namespace = ns AND name = key;
+    PERFORM interlock_wake(ns, old_line, new_line);
+    RETURN false;
 END $$;
 
 -- Replaces olds by news, counts[i] of them in the ith named line. Returns how many

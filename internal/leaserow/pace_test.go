@@ -1,0 +1,34 @@
+package leaserow
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestPollsFollowThePlace(t *testing.T) {
+	const ahead = 15
+	for _, c := range []struct {
+		turn, stall time.Duration // the line stands still at first, then moves a turn at a time
+		polls       int
+	}{
+		{2 * time.Millisecond, 0, 12},
+		{20 * time.Millisecond, 0, 12},
+		{2 * time.Millisecond, 40 * time.Millisecond, 16},
+		{2 * time.Millisecond, 100 * time.Millisecond, 24},
+	} {
+		l := lineOf(strings.Repeat("w", ahead+1))
+		for i := range l {
+			l[i].since = int64(i-ahead) * c.turn.Microseconds()
+		}
+		var p pace
+		polls, now, due := 0, time.Duration(0), c.stall+ahead*c.turn
+		for ; now < due; polls++ {
+			rest := l[max(now-c.stall, 0)/c.turn:]
+			now += max(p.nextPoll(row{line: rest, now: now.Microseconds()}, len(rest)-1), c.turn/5) // a poll takes time too
+		}
+		if late := now - due; polls > c.polls || late > c.turn/4 {
+			t.Errorf("%+v: %d polls, and the last %v late", c, polls, late)
+		}
+	}
+}
