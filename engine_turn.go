@@ -25,10 +25,13 @@ type turn struct {
 	timer      *time.Timer // set only if someone is waiting for the end
 }
 
+// takesTurns is false on a store that could not be told who ends up holding.
+func (e *engine) takesTurns() bool { return !e.cfg.Strict && e.labels.send != nil }
+
 // tokensWanted counts the waiters that c could serve, with room for a few that
 // arrive before the grant. Asking for many more would run tokens ahead of the clock.
 func (e *engine) tokensWanted(c *claim) int {
-	if c.shared || e.cfg.Strict {
+	if c.shared || !e.takesTurns() {
 		return 1
 	}
 	n := 0
@@ -62,7 +65,10 @@ func (e *engine) grant(c *claim, r driver.Result, now time.Time) {
 	e.dismissTries(ln, ErrBusy, func(w *waiter) bool { return ln.conflicts(w.Shared) })
 	ln.contended = !ln.waiters.Empty()
 	if !c.shared && !e.cfg.Strict {
-		ln.turn = &turn{claim: c, lastTicket: ln.tickets, nextToken: r.Token + 1, tokensLeft: r.Tokens - 1, ends: now.Add(turnLength)}
+		ln.turn = &turn{claim: c, lastTicket: ln.tickets, nextToken: r.Token + 1, ends: now.Add(turnLength)}
+		if e.takesTurns() {
+			ln.turn.tokensLeft = r.Tokens - 1
+		}
 	}
 }
 

@@ -102,9 +102,10 @@ type Driver interface {
 	Close(ctx context.Context) error
 }
 
-// A Labeler is a Driver that can change what List shows for a holder. The
-// engine passes a grant among its own waiters without telling the store; when
-// one of them keeps it, Label makes status and break see that lease.
+// A Labeler is a Driver that can change what List shows for a holder. Only on
+// such a driver does the engine pass a grant among its own waiters, which is what
+// makes a hot key fast: when one of them keeps it, Label lets status and break
+// see that lease.
 type Labeler interface {
 	// Label skips entries that no longer exist.
 	Label(ctx context.Context, labels []Label) error

@@ -1,6 +1,10 @@
 package driver
 
-import "errors"
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+)
 
 // Errors that a driver wraps around the store's reason. Package interlock
 // exports the same values.
@@ -26,3 +30,11 @@ func IsPermanent(err error) bool {
 type permanentError struct{ error }
 
 func (e permanentError) Unwrap() error { return e.error }
+
+// CertificateRefused reports whether err is either side of a TLS connection
+// rejecting the other, which a driver reports as ErrDenied.
+func CertificateRefused(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	alert, ok := errors.AsType[*net.OpError](err)
+	return untrusted || ok && alert.Op == "remote error"
+}
