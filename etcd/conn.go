@@ -155,7 +155,7 @@ func hedge[T any](ctx context.Context, c *conn, call func(context.Context) (T, e
 				value, err := call(ctx)
 				answers <- answer{value, err}
 			})
-			slow.Reset(c.patience)
+			slow.Reset(time.Duration(sent) * c.patience) // ever later, in case the cause is load
 		}
 		select {
 		case <-slow.C:

@@ -82,7 +82,6 @@ type store struct {
 	labelsDue  chan struct{}
 
 	refreshing *semaphore.Weighted // one lease grant or keep-alive at a time
-	labelling  *semaphore.Weighted // labels land in the order that they were made
 
 	mu         sync.Mutex // also guards every session and attempt
 	session    *session
@@ -103,7 +102,6 @@ func newStore(cfg *driver.Config, c *conn) (driver.Driver, error) {
 		anyVersion: outdated == "allow",
 		labelsDue:  make(chan struct{}, 1),
 		refreshing: semaphore.NewWeighted(1),
-		labelling:  semaphore.NewWeighted(1),
 		attempts:   map[string]*attempt{},
 		unlabelled: map[*attempt]struct{}{},
 	}

@@ -101,7 +101,7 @@ func delayed(t *testing.T) (site, *store, *delayer, *clientv3.Client) {
 	s, network := newSite(t), &delayer{}
 	client := s.client(grpc.WithChainUnaryInterceptor(network.intercept))
 	d := s.borrowing(client)
-	must(t, d.labelling.Acquire(t.Context(), 1)) // or a label could be the Txn that is held
+	d.stop() // or a background label could be the Txn that is held
 	return s, d, network, client
 }
 
@@ -146,6 +146,20 @@ func TestLateDeleteSparesThePathsNextEntry(t *testing.T) {
 	acquire(t, d, request("k"), driver.Granted)
 	network.deliver(t, client)
 	wantBusy(t, s.locker(), "k")
+}
+
+func TestLateLabelDoesNotReplaceALaterOne(t *testing.T) {
+	t.Parallel()
+	_, d, network, client := delayed(t)
+	req := request("k")
+	token := acquire(t, d, req, driver.Granted).Token
+	network.armed.Store(true)
+	wantError(t, d.Label(t.Context(), []driver.Label{{Ref: req.Ref, Token: token + 1}}), os.ErrDeadlineExceeded)
+	must(t, d.Label(t.Context(), []driver.Label{{Ref: req.Ref, Token: token + 2}}))
+	network.deliver(t, client)
+	if entries, err := d.List(t.Context(), "k"); err != nil || entries[0].Token != token+2 {
+		t.Errorf("got %+v, %v; want token %d", entries, err, token+2)
+	}
 }
 
 // A termShifter makes keep-alives look as if a replaced leader had confirmed them.

@@ -66,17 +66,12 @@ func (s *store) Label(ctx context.Context, labels []driver.Label) error {
 }
 
 func (s *store) writeLabels(ctx context.Context, attempts []*attempt) (err error) {
-	if err := s.labelling.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer s.labelling.Release(1)
 	inTxns(attempts, func(attempts []*attempt) {
 		var puts []clientv3.Op
 		s.mu.Lock()
 		for _, a := range attempts {
 			if a.granted() && !a.leaving {
-				put := clientv3.OpPut(a.path(), a.value(), clientv3.WithIgnoreLease())
-				puts = append(puts, clientv3.OpTxn([]clientv3.Cmp{createdAt(a.path(), a.created)}, []clientv3.Op{put}, nil))
+				puts = append(puts, a.putLabel())
 			}
 			delete(s.unlabelled, a)
 		}
@@ -96,4 +91,12 @@ func (s *store) writeLabels(ctx context.Context, attempts []*attempt) (err error
 		}
 	})
 	return err
+}
+
+// putLabel changes nothing if it arrives after a later label, or after the entry has gone.
+func (a *attempt) putLabel() clientv3.Op {
+	path, value := a.path(), a.value()
+	return clientv3.OpTxn(
+		[]clientv3.Cmp{createdAt(path, a.created), clientv3.Compare(clientv3.Value(path), "<", value)},
+		[]clientv3.Op{clientv3.OpPut(path, value, clientv3.WithIgnoreLease())}, nil)
 }

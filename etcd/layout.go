@@ -70,9 +70,10 @@ type record struct {
 	token           int64 // zero until the holder has labelled its entry
 }
 
+// encode puts the token first, so that a later label compares as greater.
 func (r record) encode() string {
-	return "id=" + r.id + "&owner=" + url.QueryEscape(r.owner) + "&note=" + url.QueryEscape(r.note) +
-		"&since=" + strconv.FormatInt(r.since.UnixMicro(), 10) + "&token=" + strconv.FormatInt(r.token, 10)
+	return "token=" + encodeNumber(r.token) + "&id=" + r.id + "&owner=" + url.QueryEscape(r.owner) + "&note=" + url.QueryEscape(r.note) +
+		"&since=" + strconv.FormatInt(r.since.UnixMicro(), 10)
 }
 
 // decodeRecord reports false for another library's value.

@@ -16,7 +16,7 @@ func TestStoredFormatIsPinned(t *testing.T) {
 		{l.floor(), "/biz/locks/%floor"},
 		{l.register("once/x"), "/biz/locks/%register/once%2Fx"},
 		{l.fence(0x694d), "/biz/locks/%session/694d"},
-		{value.encode(), "id=abc1&owner=web-1%3A42&note=a%26b+c&since=1800000000000000&token=7"},
+		{value.encode(), "token=0000000000000007&id=abc1&owner=web-1%3A42&note=a%26b+c&since=1800000000000000"},
 		{encodeNumber(42), "0000000000000042"},
 	} {
 		if c.got != c.want {

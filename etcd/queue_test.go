@@ -16,6 +16,7 @@ import (
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/testserver"
 )
 
 func TestClientsTakeTurnsAndLeaveOnlyTheFloor(t *testing.T) {
@@ -81,7 +82,7 @@ func TestBatchIsOneTxnEachWay(t *testing.T) {
 		s := newSite(t)
 		var txns atomic.Int64
 		d := s.borrowing(s.client(countTxns(&txns)))
-		must(t, d.labelling.Acquire(t.Context(), 1)) // a slow machine would add labels
+		d.stop() // or a slow machine would add labels
 		reqs, refs := make([]driver.Request, size), make([]driver.Ref, size)
 		for i := range reqs {
 			// The largest that an item can be, once escaped.
@@ -293,4 +294,19 @@ func TestEntryThatIsNotRenewedGoesThoughTheLeaseLives(t *testing.T) {
 	if early := time.Until(granted.Expires); early > 0 {
 		t.Errorf("it went %v early", early)
 	}
+}
+
+func TestAbandonedWaitsLeaveNoWatches(t *testing.T) {
+	t.Parallel()
+	server := ownServer(t, testserver.EtcdOptions{Flags: quickElections})
+	d, waiter := siteAt(t, server.Addr).store(), request("k")
+	acquire(t, d, request("k"), driver.Granted)
+	acquire(t, d, waiter, driver.Queued)
+	for i := range 100 {
+		d.Wait(within(t, time.Duration(i)*100*time.Microsecond), waiter.Ref)
+	}
+	eventually(t, "one stream with one watch", func() bool {
+		metrics, err := server.Metrics(t.Context())
+		return err == nil && strings.Contains(metrics, "mvcc_watch_stream_total 1\n") && strings.Contains(metrics, "mvcc_watcher_total 1\n")
+	})
 }

@@ -44,41 +44,71 @@ func (s *store) lookAgain(ctx context.Context, a *attempt) (result driver.Result
 
 // awaitRemoval reports false if it gave up, or cannot tell.
 func (s *store) awaitRemoval(ctx context.Context, b *blocker) bool {
-	stream := s.watchStream()
-	if stream == nil {
+	var w watch
+	select {
+	case w = <-s.startWatch(ctx, b.path):
+	case <-ctx.Done():
+	}
+	if w.events == nil {
 		return false
 	}
-	watch, cancel := context.WithCancel(stream.ctx)
-	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-
+	defer w.cancel()
 	// A watch from a past revision would wait for the server's 100 ms catch-up
 	// loop, and could meet a compaction. So it starts now, and a read covers the gap.
-	silent := time.AfterFunc(s.heartbeat()/2, stream.close)
-	events := s.conn.Watch(watch, b.path, clientv3.WithFilterPut(), clientv3.WithCreatedNotify())
-	start, open := <-events
-	silent.Stop()
-	if open && start.Err() == nil {
-		if start.Header.Revision > b.seenAt {
-			if there, err := s.stillThere(ctx, b); !there {
-				return err == nil
-			}
-		}
-		for resp := range events {
-			if len(resp.Events) > 0 {
-				return true
-			}
+	if w.after > b.seenAt {
+		if there, err := s.stillThere(ctx, b); !there {
+			return err == nil
 		}
 	}
-	if ctx.Err() == nil {
-		stream.close() // its member has no leader, or its login has expired
+	select {
+	case resp := <-w.events:
+		return len(resp.Events) > 0
+	case <-ctx.Done():
+		return false
 	}
-	return false
 }
 
 func (s *store) stillThere(ctx context.Context, b *blocker) (bool, error) {
 	r, err := s.conn.do(ctx, clientv3.OpGet(b.path, clientv3.WithKeysOnly()))
 	return err == nil && createRevision(r.Responses[0]) == b.created, err
+}
+
+// A watch reports the deletes of one path.
+type watch struct {
+	events clientv3.WatchChan
+	after  int64 // a revision since which it misses none
+	cancel context.CancelFunc
+}
+
+// startWatch delivers a running watch, or closes the channel. The start outlives
+// ctx, since a watch that is cancelled before it is confirmed stays on the server.
+func (s *store) startWatch(ctx context.Context, path string) <-chan watch {
+	started := make(chan watch)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.life.Err() != nil {
+		close(started)
+		return started
+	}
+	stream := s.openStream()
+	s.background.Go(func() {
+		defer close(started)
+		life, cancel := context.WithCancel(stream.ctx)
+		silent := time.AfterFunc(s.heartbeat(), stream.close)
+		events := s.conn.Watch(life, path, clientv3.WithFilterPut(), clientv3.WithCreatedNotify())
+		first, open := <-events
+		if silent.Stop(); open && first.Err() == nil {
+			select {
+			case started <- watch{events, first.Header.Revision, cancel}:
+				return
+			case <-ctx.Done():
+			}
+		} else {
+			stream.close() // its member has no leader, or its login has expired
+		}
+		cancel()
+	})
+	return started
 }
 
 // A watchStream is the gRPC stream that all of a Locker's watches share.
@@ -87,13 +117,8 @@ type watchStream struct {
 	close context.CancelFunc
 }
 
-// watchStream returns the stream, opening one if need be, or nil after Close.
-func (s *store) watchStream() *watchStream {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.life.Err() != nil {
-		return nil
-	}
+// openStream returns the stream, opening one if need be. The caller holds mu.
+func (s *store) openStream() *watchStream {
 	if s.watching == nil || s.watching.ctx.Err() != nil {
 		ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(s.life))
 		s.watching = &watchStream{ctx, cancel}
