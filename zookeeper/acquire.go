@@ -8,7 +8,6 @@ import (
 	"math"
 	"path"
 	"slices"
-	"strconv"
 
 	"github.com/go-zookeeper/zk"
 
@@ -38,17 +37,24 @@ func (s *store) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Re
 	return s.withEntries(ctx, refs, func(i int, e *entry) {
 		req := reqs[i]
 		e.stray, e.shared, e.queue, e.minToken = false, req.Shared, req.Queue, req.MinToken
-		e.tokens = int16(min(max(req.Tokens, 1), driver.MaxTurn))
-		e.label.owner, e.label.note = req.Owner, req.Note
+		if e.token == 0 { // a repeated request gets the same grant
+			e.tokens = int16(min(max(req.Tokens, 1), driver.MaxTurn))
+			e.label.owner, e.label.note = req.Owner, req.Note
+		}
 	}, s.acquire)
 }
 
-func (s *store) acquire(tasks []task, session int64) {
+func (s *store) acquire(tasks []task) error {
+	session, err := s.prepare()
+	if err != nil {
+		return err
+	}
 	tasks = s.resolve(tasks)
 	placed := filter(tasks, func(t task) bool { return t.path != "" })
 	fresh := filter(tasks, func(t task) bool { return t.path == "" })
 	together(fresh, func(group []task) error { return s.enqueue(group, session) }, task.fail)
 	each(placed, func(t task) error { return s.examine(t, nil) })
+	return nil
 }
 
 // enqueue gives each task a node and an answer. Unless a key is taken or its
@@ -164,7 +170,6 @@ func (s *store) admit(plan arrivalPlan, results []zk.MultiResponse, session int6
 }
 
 func (s *store) overflowed(e *entry) bool {
-	number := path.Base(e.path)[len(e.ID)+len("-x-lock-"):]
-	sequence, err := strconv.ParseUint(number, 10, 32)
-	return err != nil || uint32(sequence) > s.sequenceLimit
+	p, _ := parsePlace(path.Base(e.path)) // its own name always parses
+	return p.sequence > s.sequenceLimit
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/conformance"
@@ -16,7 +17,7 @@ const (
 	wrongPassword = "not-the-w0rd"
 )
 
-func harness(addrs []string) conformance.Harness {
+func harness(addrs []string, ttl time.Duration) conformance.Harness {
 	query := "?ttl=" + ttl.String() + "&namespace=" + driver.NewID()
 	opener := func(login string, addrs []string, params string) func(context.Context) (interlock.Locker, error) {
 		return func(ctx context.Context) (interlock.Locker, error) {
@@ -43,7 +44,7 @@ func TestConformance(t *testing.T) {
 	server, err := testserver.StartZooKeeper(testserver.ZooKeeperOptions{})
 	testserver.Must(t, err)
 	defer server.Close()
-	h := harness([]string{server.Addr})
+	h := harness([]string{server.Addr}, ttl)
 	h.Restart = func(context.Context) error { return server.Restart() }
 	conformance.Run(t, h)
 }
@@ -52,5 +53,6 @@ func TestConformanceOnAnEnsemble(t *testing.T) {
 	ensemble, err := testserver.StartZooKeeperEnsemble(testserver.ZooKeeperOptions{})
 	testserver.Must(t, err)
 	defer ensemble.Close()
-	conformance.Run(t, harness(ensemble.Addrs()))
+	// After an outage an ensemble's client has TTL/8 to reconnect, against 3/8 alone.
+	conformance.Run(t, harness(ensemble.Addrs(), 3*time.Second))
 }

@@ -3,7 +3,6 @@ package zookeeper
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -25,18 +24,16 @@ type entry struct {
 
 	// Written under both the claim and the mutex, so either is enough to read them.
 	node
-	grantedAt time.Time
+	token int64 // the first one granted; zero until then
 
 	// Guarded by the claim.
-	unsure    bool  // it may have a node that path does not name
-	stray     bool  // only a release has named it
-	ahead     watch // on the entry that it waited for, if any
-	shared    bool
-	queue     bool
-	tokens    int16 // wanted
-	granted   int16
-	minToken  int64
-	fromToken int64 // the first one granted
+	ahead    watch // on the entry that it waited for, if any
+	unsure   bool  // it may have a node that path does not name
+	stray    bool  // only a release has named it
+	shared   bool
+	queue    bool
+	tokens   int16 // wanted, and granted in full
+	minToken int64
 }
 
 // A node is an entry's place in the store. The zero value is none.
@@ -45,9 +42,10 @@ type node struct {
 	session int64
 }
 
-// weight is what the entry adds to the transaction that ends its session.
+// weight is what the entry adds to the transaction that ends its session: its
+// path, and four bytes for the length.
 func (e *entry) weight() int {
-	return len(e.parent.path) + len(e.ID) + len("1234/-x-lock-"+firstSequence)
+	return len(e.parent.path) + len(e.ID) + len("/-"+exclusiveMode+firstSequence) + 4
 }
 
 // A task is one item of a call: a claimed entry and the answer for it.
@@ -65,7 +63,7 @@ func (t task) fail(err error) {
 
 // withEntries claims the entries of refs, lets begin see each under the mutex, and
 // runs work on them. It returns when ctx ends, but the claim lasts as long as work.
-func (s *store) withEntries(ctx context.Context, refs []driver.Ref, begin func(int, *entry), work func([]task, int64)) ([]driver.Result, error) {
+func (s *store) withEntries(ctx context.Context, refs []driver.Ref, begin func(int, *entry), work func([]task) error) ([]driver.Result, error) {
 	if err := s.awaitServer(ctx, false); err != nil {
 		return slices.Repeat([]driver.Result{{Status: driver.Refused, Err: err}}, len(refs)), nil
 	}
@@ -95,11 +93,7 @@ func (s *store) withEntries(ctx context.Context, refs []driver.Ref, begin func(i
 	return detach(ctx, &s.calls, func() ([]driver.Result, error) {
 		defer close(done)
 		defer s.unclaim(tasks)
-		session, err := s.prepare()
-		if err == nil {
-			work(tasks, session)
-		}
-		return results, err
+		return results, work(tasks)
 	})
 }
 
@@ -123,7 +117,6 @@ func (s *store) lockUnclaimed(ctx context.Context, refs []driver.Ref) error {
 
 // unclaim also forgets the entries that have nothing in the store.
 func (s *store) unclaim(tasks []task) {
-	now := time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, t := range tasks {
@@ -131,7 +124,7 @@ func (s *store) unclaim(tasks []task) {
 		if t.stray || !t.unsure && t.path == "" {
 			delete(s.entries, t.ID)
 			s.pathBytes -= t.weight()
-			s.parents.leave(t.Key, now)
+			s.parents.leave(t.Key)
 			s.sweeper.schedule()
 		}
 	}
@@ -141,7 +134,7 @@ func (s *store) unclaim(tasks []task) {
 func (s *store) setNode(e *entry, n node) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e.node, e.unsure, e.removal, e.grantedAt, e.label.token = n, false, nil, time.Time{}, 0
+	e.node, e.unsure, e.removal, e.token, e.label.token = n, false, nil, 0, 0
 }
 
 // locate looks for the node of an unsure entry. After a barrier the answer is

@@ -199,7 +199,10 @@ func TestAFollowersAnswersAloneKeepNoLease(t *testing.T) {
 	leader, err := ensemble.Leader(t.Context())
 	check(t, err)
 	follower := filter(ensemble.Members, func(z *testserver.ZooKeeper) bool { return z != leader })[0]
-	lease := lock(t, site{t, follower.Addr, driver.NewID()}.open(ttl), "k")
+	l := site{t, follower.Addr, driver.NewID()}.open(ttl)
+	lease := lock(t, l, "k")
+	_, err = l.(interlock.Extended).List(t.Context(), "k") // waits out the label's write, which would hold up reads
+	check(t, err)
 
 	check(t, leader.Pause())
 	time.Sleep(ttl - ttl/5)
@@ -207,4 +210,15 @@ func TestAFollowersAnswersAloneKeepNoLease(t *testing.T) {
 		t.Error("the lease lives on with no word from the leader")
 	}
 	check(t, leader.Resume())
+}
+
+func TestASpoiltCounterStopsGrantsButNotReleases(t *testing.T) {
+	s := newSite(t)
+	d, held := s.driver(), request("k")
+	acquire(t, d, held, driver.Granted)
+	_, err := s.dial(longTTL).Create(s.path("@tokens/junk"), nil, zk.FlagPersistent, zk.WorldACL(zk.PermAll))
+	check(t, err)
+	wantErr(t, acquire(t, d, request("other"), driver.Failed).Err, driver.ErrUnsupported)
+	d.prepared.Store(nil) // as when the minute is up
+	release(t, d, held)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/interlock-go/interlock/driver"
 )
 
-// labelDelay is how long a lease lasts before its token is written to its node.
+// labelDelay is the least that a lease lasts before its token is written to its node.
 // The token is not known when the node is made, and a brief lease is not worth a
 // second write.
 const labelDelay = 25 * time.Millisecond
@@ -33,28 +33,28 @@ func (s *store) labelHolders() (more bool) {
 	if s.conn.State() != zk.StateHasSession {
 		return true
 	}
-	var due, later []*entry
-	cutoff := time.Now().Add(-labelDelay)
 	s.mu.Lock()
-	for _, e := range s.unlabelled {
-		switch {
-		case e.grantedAt.IsZero(): // released
-		case e.grantedAt.After(cutoff):
-			later = append(later, e)
-		default:
-			due = append(due, e)
-		}
-	}
-	s.unlabelled = later
+	due := s.unlabelled.age()
 	s.mu.Unlock()
 
-	if err := s.writeLabels(due); err == nil || denied(err) {
-		return len(later) > 0
-	}
+	err := s.writeLabels(due)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unlabelled = append(s.unlabelled, due...)
-	return true
+	if err != nil && !denied(err) {
+		s.unlabelled.older = append(s.unlabelled.older, due...)
+	}
+	return len(s.unlabelled.older) > 0
+}
+
+// grants are the entries granted since the last round of labels, and in the one before.
+type grants struct{ newer, older []*entry }
+
+func (g *grants) add(e *entry) { g.newer = append(g.newer, e) }
+
+// age starts a new round, and returns the entries that have lasted a whole one.
+func (g *grants) age() (due []*entry) {
+	due, g.older, g.newer = g.older, g.newer, nil
+	return due
 }
 
 func (s *store) writeLabels(entries []*entry) error {

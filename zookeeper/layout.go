@@ -3,7 +3,6 @@ package zookeeper
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,12 +31,17 @@ func (l layout) register(name string) string { return l.registers() + "/" + keyn
 // firstSequence is what the server appends to the first child of a node.
 const firstSequence = "0000000000"
 
-// entryPrefix ends in "lock-" because other clients look for the sequence after that.
+// The modes end in "lock-" because other clients look for the sequence after that.
+const (
+	exclusiveMode = "x-lock-"
+	sharedMode    = "s-lock-"
+)
+
 func entryPrefix(id string, shared bool) string {
 	if shared {
-		return id + "-s-lock-"
+		return id + "-" + sharedMode
 	}
-	return id + "-x-lock-"
+	return id + "-" + exclusiveMode
 }
 
 // A place is a position in a key's queue, as the name of a node tells it.
@@ -50,8 +54,6 @@ type place struct {
 	native   bool
 }
 
-var nativePrefix = regexp.MustCompile(`^([a-z0-9]+)-([xs])-lock-$`)
-
 // parsePlace accepts any name that ends in a sequence number.
 func parsePlace(name string) (p place, ok bool) {
 	cut := len(name) - len(firstSequence)
@@ -63,8 +65,8 @@ func parsePlace(name string) (p place, ok bool) {
 	}
 	sequence, err := strconv.ParseInt(name[cut:], 10, 32)
 	p = place{name: name, id: name, sequence: uint32(sequence)}
-	if match := nativePrefix.FindStringSubmatch(name[:cut]); match != nil {
-		p.id, p.shared, p.native = match[1], match[2] == "s", true
+	if id, mode, _ := strings.Cut(name[:cut], "-"); mode == exclusiveMode || mode == sharedMode {
+		p.id, p.shared, p.native = id, mode == sharedMode, true
 	}
 	return p, err == nil
 }

@@ -3,6 +3,8 @@ package zookeeper
 import (
 	"context"
 	"crypto/tls"
+	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -73,8 +75,8 @@ func (l *link) redial(_, host string, _ time.Duration) (net.Conn, error) {
 		l.socket.Close() // the client forgets to, when its session has expired
 	}
 	if l.failures > 0 && l.failures%len(l.hosts) == 0 {
-		if err := l.lastErr; err != nil {
-			l.failure.Store(&err)
+		if l.lastErr != nil {
+			l.failure.Store(new(l.describe(l.lastErr)))
 		}
 		sleep(l.life, min(l.live.ttl()/40, 250*time.Millisecond))
 	}
@@ -95,6 +97,16 @@ func (l *link) redial(_, host string, _ time.Duration) (net.Conn, error) {
 	}
 	l.socket = newSocket(l, conn, began)
 	return l.socket, nil
+}
+
+// describe calls a failure of TLS a denial only once there is no session. Until
+// then the engine must keep trying to release its entries.
+func (l *link) describe(err error) error {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if op, ok := errors.AsType[*net.OpError](err); l.heardAt.IsZero() && (untrusted || ok && op.Op == "remote error") {
+		return fmt.Errorf("%w: %w; check tls_ca, tls_cert and tls_key", driver.ErrDenied, err)
+	}
+	return fmt.Errorf("connect to ZooKeeper: %w", err)
 }
 
 func (l *link) dial(ctx context.Context, host string) (net.Conn, error) {

@@ -13,10 +13,9 @@ const idleLimit = 500 * time.Millisecond
 
 // A parent is the node of a key that this client uses or has just used.
 type parent struct {
-	path      string
-	state     atomic.Int32 // a guess, which the server corrects by rejecting it
-	users     int32
-	idleSince time.Time
+	path  string
+	state atomic.Int32 // a guess, which the server corrects by rejecting it
+	users int32
 }
 
 // The states of a parent.
@@ -35,14 +34,22 @@ func (p *parent) saw(stat *zk.Stat) {
 }
 
 // parents holds them by key, under the store's mutex.
-type parents struct{ used, idle map[string]*parent }
+type parents struct {
+	used map[string]*parent
+	idle map[string]idleParent
+}
 
-func newParents() parents { return parents{map[string]*parent{}, map[string]*parent{}} }
+type idleParent struct {
+	*parent
+	since time.Time
+}
+
+func newParents() parents { return parents{map[string]*parent{}, map[string]idleParent{}} }
 
 func (ps parents) use(paths layout, key string) *parent {
 	p := ps.used[key]
 	if p == nil {
-		if p = ps.idle[key]; p == nil {
+		if p = ps.idle[key].parent; p == nil {
 			p = &parent{path: paths.key(key)}
 		}
 		delete(ps.idle, key)
@@ -52,14 +59,14 @@ func (ps parents) use(paths layout, key string) *parent {
 	return p
 }
 
-func (ps parents) leave(key string, now time.Time) {
+func (ps parents) leave(key string) {
 	p := ps.used[key]
 	if p.users--; p.users > 0 {
 		return
 	}
 	delete(ps.used, key)
 	if p.state.Load() == blank {
-		p.idleSince, ps.idle[key] = now, p
+		ps.idle[key] = idleParent{p, time.Now()}
 	}
 }
 
@@ -73,7 +80,7 @@ func (s *store) sweep(age time.Duration) (more bool) {
 	cutoff := time.Now().Add(-age)
 	s.mu.Lock()
 	for key, p := range s.parents.idle {
-		if !p.idleSince.After(cutoff) {
+		if !p.since.After(cutoff) {
 			due = append(due, &zk.DeleteRequest{Path: p.path, Version: anyVersion})
 			delete(s.parents.idle, key)
 		}

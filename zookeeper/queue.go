@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -32,8 +31,11 @@ func (s *store) Wait(ctx context.Context, ref driver.Ref) driver.Result {
 		case <-ctx.Done():
 			return driver.Result{}
 		}
-		results, err := s.withEntries(ctx, []driver.Ref{ref}, func(int, *entry) {}, func(tasks []task, _ int64) {
-			each(filter(tasks, func(t task) bool { return t.path != "" }), func(t task) error { return s.examine(t, nil) })
+		results, err := s.withEntries(ctx, []driver.Ref{ref}, func(int, *entry) {}, func(tasks []task) error {
+			if tasks[0].path == "" {
+				return errVanished
+			}
+			return s.examine(tasks[0], nil)
 		})
 		switch {
 		case err == nil && results[0].Status == driver.Granted:
@@ -85,9 +87,7 @@ func (s *store) examine(t task, counter *reading) error {
 		t.result.Status = driver.Busy
 		return s.withdraw(t, nil)
 	}
-	// Tokens drawn by the very transaction that left the queue as it is are above
-	// those of everyone who has left it, and below those of everyone to come.
-	if counter != nil && counter.stat.Mzxid != changed {
+	if counter != nil && !s.drawnInTurn(t.entry, counter.stat.Mzxid, changed) {
 		counter = nil
 	}
 	for !s.take(t.entry, counter) {
@@ -96,6 +96,17 @@ func (s *store) examine(t task, counter *reading) error {
 		}
 	}
 	return s.answer(t, driver.Granted)
+}
+
+// drawnInTurn reports whether tokens were drawn while e was at the head of its
+// queue, given a zxid at which it was. Whoever drew them, they are then above the
+// tokens of all who went before, and below those of all to come.
+func (s *store) drawnInTurn(e *entry, drawn, atHead int64) bool {
+	if drawn <= atHead {
+		return drawn == atHead
+	}
+	stillThere, _ := s.isEntry(e.path) // if in doubt, draw again
+	return stillThere
 }
 
 // blocked reports whether an entry ahead conflicts with t. If t is to wait, it
@@ -164,7 +175,7 @@ func (s *store) forgetSightings() (more bool) {
 
 // take gives e the tokens of counter, if it has none and they will do.
 func (s *store) take(e *entry, counter *reading) (hasTokens bool) {
-	if !e.grantedAt.IsZero() {
+	if e.token != 0 {
 		return true
 	}
 	if counter == nil {
@@ -174,11 +185,10 @@ func (s *store) take(e *entry, counter *reading) (hasTokens bool) {
 	if first < e.minToken || count < int(e.tokens) {
 		return false
 	}
-	e.fromToken, e.granted = first, e.tokens
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e.grantedAt, e.label.token = time.Now(), first
-	s.unlabelled = append(s.unlabelled, e)
+	e.token, e.label.token = first, first
+	s.unlabelled.add(e)
 	s.labeller.schedule()
 	return true
 }
@@ -209,7 +219,7 @@ func (s *store) answer(t task, status driver.Status) error {
 	}
 	*t.result = driver.Result{Status: status, Expires: expires}
 	if status == driver.Granted {
-		t.result.Token, t.result.Tokens = t.fromToken, int(t.granted)
+		t.result.Token, t.result.Tokens = t.token, int(t.tokens)
 	}
 	return nil
 }

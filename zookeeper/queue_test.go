@@ -284,3 +284,21 @@ func TestConcurrentRaisesHaveOneWinner(t *testing.T) {
 		t.Errorf("the old values were %d", olds)
 	}
 }
+
+// An evicted holder draws nothing as it leaves, so the last draw is its own.
+func TestTheSuccessorOfAnEvictedHolderGetsNewTokens(t *testing.T) {
+	s := newSite(t)
+	d, operator := s.driver(), s.driver()
+	reqs := []driver.Request{request("k"), request("k"), request("k")}
+	last := acquire(t, d, reqs[0], driver.Granted)
+	acquire(t, d, reqs[1], driver.Queued)
+	acquire(t, d, reqs[2], driver.Queued)
+	for i, req := range reqs[1:] {
+		release(t, operator, reqs[i])
+		next := acquire(t, d, req, driver.Granted)
+		if next.Token <= last.Token {
+			t.Errorf("token %d came after %d", next.Token, last.Token)
+		}
+		last = next
+	}
+}

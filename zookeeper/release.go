@@ -14,7 +14,8 @@ func (s *store) Release(ctx context.Context, refs []driver.Ref) ([]driver.Result
 	return s.withEntries(ctx, refs, func(_ int, e *entry) { e.unsure = e.unsure || e.stray }, s.release)
 }
 
-func (s *store) release(tasks []task, _ int64) {
+func (s *store) release(tasks []task) error {
+	_, _ = s.prepare() // a counter that cannot be used must not keep keys locked
 	tasks = s.resolve(tasks)
 	for _, t := range tasks {
 		t.result.Status = driver.Gone
@@ -28,6 +29,7 @@ func (s *store) release(tasks []task, _ int64) {
 			}
 		})
 	}
+	return nil
 }
 
 // remove deletes the tasks' nodes. Where an entry had to wait, another is likely

@@ -31,7 +31,7 @@ func (s *store) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, 
 			switch e := s.entries[ref.ID]; {
 			case e == nil || e.path == "" || e.session != session || e.removal.fired():
 				results[i].Status = driver.Gone
-			case e.grantedAt.IsZero():
+			case e.token == 0:
 				results[i] = driver.Result{Status: driver.Queued, Expires: expires}
 			default:
 				results[i] = driver.Result{Status: driver.Granted, Expires: expires}

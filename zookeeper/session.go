@@ -3,10 +3,8 @@ package zookeeper
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"reflect"
 	"slices"
 	"strings"
@@ -61,18 +59,12 @@ func (s *session) awaitServer(ctx context.Context, hasty bool) error {
 }
 
 func (s *session) whyDisconnected() error {
-	if s.link == nil {
-		return nil
+	if s.link != nil {
+		if failure := s.link.failure.Load(); failure != nil {
+			return *failure
+		}
 	}
-	failure := s.link.failure.Load()
-	if failure == nil {
-		return nil
-	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](*failure)
-	if op, ok := errors.AsType[*net.OpError](*failure); untrusted || ok && op.Op == "remote error" {
-		return fmt.Errorf("%w: %w; check tls_ca, tls_cert and tls_key", driver.ErrDenied, *failure)
-	}
-	return fmt.Errorf("connect to ZooKeeper: %w", *failure)
+	return nil
 }
 
 // introduce logs in, and learns what the session's safety depends on. Calls to

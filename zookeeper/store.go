@@ -34,12 +34,12 @@ type store struct {
 	mu         sync.Mutex
 	entries    map[string]*entry // by id
 	pathBytes  int               // of all entries
-	unlabelled []*entry
+	unlabelled grants
 	parents    parents
 	sightings  map[string]sighting // by path
 }
 
-// A preparation says which connection the namespace was last checked on.
+// A preparation says which session the namespace was last checked on.
 type preparation struct {
 	session int64
 	server  string
@@ -108,10 +108,13 @@ func call[T any](ctx context.Context, s *store, f func() (T, error)) (none T, er
 	})
 }
 
-// prepare makes the namespace and lifts its tokens to the clock, on each new
-// connection, since the store may have lost its data, and then once a minute.
+// prepare makes the namespace and lifts its tokens to the clock, for each new
+// session, since the store may have lost its data, and then once a minute.
 func (s *store) prepare() (session int64, err error) {
-	now := preparation{s.conn.SessionID(), s.conn.Server(), time.Now()}
+	now := preparation{session: s.conn.SessionID(), at: time.Now()}
+	if s.link == nil {
+		now.server = s.conn.Server() // another may have granted another timeout
+	}
 	current := func() bool {
 		last := s.prepared.Load()
 		return last != nil && last.session == now.session && last.server == now.server && now.at.Sub(last.at) < time.Minute

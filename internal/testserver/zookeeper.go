@@ -73,6 +73,17 @@ func (z *ZooKeeper) Ask(ctx context.Context, word string) (string, error) {
 	return string(answer), err
 }
 
+func (z *ZooKeeper) ready(ctx context.Context) error {
+	if _, err := z.mode(ctx); err != nil || z.Addr == z.plainAddr {
+		return err
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", z.Addr) // the TLS port opens last
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
 // mode is standalone, leader or follower, once the server takes clients.
 func (z *ZooKeeper) mode(ctx context.Context) (string, error) {
 	answer, err := z.Ask(ctx, "srvr")
@@ -122,10 +133,7 @@ func newZooKeeper(opts ZooKeeperOptions) (*ZooKeeper, error) {
 	}
 	z := &ZooKeeper{Process: p, plainAddr: p.Addr}
 	p.Command = func() *exec.Cmd { return exec.Command(java.Path, java.Args[1:]...) }
-	p.Ready = func(ctx context.Context) error {
-		_, err := z.mode(ctx)
-		return err
-	}
+	p.Ready = z.ready
 	if err := z.configure(opts); err != nil {
 		return nil, errors.Join(err, z.Close())
 	}
