@@ -148,18 +148,28 @@ func TestLateDeleteSparesThePathsNextEntry(t *testing.T) {
 	wantBusy(t, s.locker(), "k")
 }
 
-func TestLateLabelDoesNotReplaceALaterOne(t *testing.T) {
+func TestLateRequestsDoNotUndoALabel(t *testing.T) {
 	t.Parallel()
 	_, d, network, client := delayed(t)
 	req := request("k")
+	labelThenDeliver := func(token int64) {
+		t.Helper()
+		must(t, d.Label(t.Context(), []driver.Label{{Ref: req.Ref, Token: token}}))
+		network.deliver(t, client)
+		if entries, err := d.List(t.Context(), "k"); err != nil || entries[0].Token != token {
+			t.Fatalf("got %+v, %v; want token %d", entries, err, token)
+		}
+	}
+	network.armed.Store(true)
+	acquire(t, d, req, driver.Failed)
+	labelThenDeliver(acquire(t, d, req, driver.Granted).Token)
+
+	req = request("k")
+	_, d, network, client = delayed(t)
 	token := acquire(t, d, req, driver.Granted).Token
 	network.armed.Store(true)
 	wantError(t, d.Label(t.Context(), []driver.Label{{Ref: req.Ref, Token: token + 1}}), os.ErrDeadlineExceeded)
-	must(t, d.Label(t.Context(), []driver.Label{{Ref: req.Ref, Token: token + 2}}))
-	network.deliver(t, client)
-	if entries, err := d.List(t.Context(), "k"); err != nil || entries[0].Token != token+2 {
-		t.Errorf("got %+v, %v; want token %d", entries, err, token+2)
-	}
+	labelThenDeliver(token + 2)
 }
 
 // A termShifter makes keep-alives look as if a replaced leader had confirmed them.

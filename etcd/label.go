@@ -65,24 +65,13 @@ func (s *store) Label(ctx context.Context, labels []driver.Label) error {
 	return s.writeLabels(ctx, due)
 }
 
-func (s *store) writeLabels(ctx context.Context, attempts []*attempt) (err error) {
+// writeLabels leaves those that fail to be tried again in the background.
+func (s *store) writeLabels(ctx context.Context, attempts []*attempt) (failure error) {
 	inTxns(attempts, func(attempts []*attempt) {
-		var puts []clientv3.Op
-		s.mu.Lock()
-		for _, a := range attempts {
-			if a.granted() && !a.leaving {
-				puts = append(puts, a.putLabel())
-			}
-			delete(s.unlabelled, a)
-		}
-		s.mu.Unlock()
-		if len(puts) == 0 {
-			return
-		}
-		if _, putErr := s.conn.do(ctx, puts...); putErr != nil {
+		if err := s.sendLabels(ctx, attempts); err != nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			err = putErr
+			failure = err
 			for _, a := range attempts {
 				if !a.leaving {
 					s.labelLater(a)
@@ -90,6 +79,29 @@ func (s *store) writeLabels(ctx context.Context, attempts []*attempt) (err error
 			}
 		}
 	})
+	return failure
+}
+
+func (s *store) sendLabels(ctx context.Context, attempts []*attempt) error {
+	var puts []clientv3.Op
+	s.mu.Lock()
+	sess, strays := s.session, false
+	for _, a := range attempts {
+		if a.granted() && !a.leaving {
+			puts, strays = append(puts, a.putLabel()), strays || a.strays > 0
+		}
+		delete(s.unlabelled, a)
+	}
+	s.mu.Unlock()
+	if len(puts) == 0 {
+		return nil
+	}
+	if strays { // one of which would put the entry's first value back
+		if _, err := s.raiseFence(ctx, sess); err != nil {
+			return err
+		}
+	}
+	_, err := s.conn.do(ctx, puts...)
 	return err
 }
 
