@@ -17,7 +17,7 @@ func TestStalledMinorityIsNotWaitedFor(t *testing.T) {
 	links, addrs := proxied(t, servers)
 	a, b := rt.Open(t, slowURL(addrs...)), rt.Open(t, slowURL(addrs...))
 	links[0].Stall(faultproxy.Both)
-	for range 2 * 1024 { // more than a lane keeps
+	for range 600 { // more calls than a lane keeps
 		rt.Unlock(t, rt.Lock(t, a, "other"))
 	}
 	held := rt.Lock(t, a, "k")

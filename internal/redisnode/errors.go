@@ -39,7 +39,7 @@ var refusalCodes = []string{
 // Within a script, a missing right has no error code of its own.
 var scriptDenials = []string{"ACL failure in script", "The user executing the script"}
 
-// Package tls has no exported type for a server's rejection of a certificate.
+// go-redis unwraps a TLS alert down to a type that only its text identifies.
 var badCertificate = regexp.MustCompile(`tls: .*certificate`)
 
 // Explain sorts an error from go-redis into a denial, a refusal or an outage.

@@ -92,14 +92,14 @@ func TestStoredFormatNeverChanges(t *testing.T) {
 	stored("ns:{}floor", "KEYS", "*")
 }
 
-func TestFreeLockCostsSixCommands(t *testing.T) {
+func TestFreeLockCostsSevenCommands(t *testing.T) {
 	r := newRig(t, time.Millisecond)
 	pair := func() bool {
 		ask := redisnode.Ask{Request: driver.Request{Ref: ref(driver.NewID()), Queue: true, Tokens: 1}}
 		return r.run(r.scripts.Acquire([]redisnode.Ask{ask}, 0)).Status == driver.Granted && r.run(r.release(ask.ID)).Status == driver.Released
 	}
 	rt.Eventually(t, "the restart wait is over", pair)
-	want := map[string]int{"evalsha": 2, "lastsave": 1, "time": 1, "set": 2, "get": 1, "del": 1}
+	want := map[string]int{"evalsha": 2, "lastsave": 1, "time": 1, "exists": 1, "set": 2, "get": 1, "del": 1}
 	if got := r.cost(func() { pair() }); !maps.Equal(got, want) {
 		t.Errorf("a lock and unlock ran %v, want %v", got, want)
 	}
@@ -178,6 +178,21 @@ func TestDeletingTheLockVoidsItsHoldersOnly(t *testing.T) {
 		t.Errorf("the foreign lock became %q", got)
 	}
 	r.want(driver.Granted, r.renew("b"))
+}
+
+func TestLineOutlivesAForeignLock(t *testing.T) {
+	r := newRig(t, 0)
+	rt.Do(t, r.server, "SET", "ns:k", "another client's")
+	r.want(driver.Queued, r.ask("a", 0, 0))
+	r.want(driver.Queued, r.ask("b", 0, 0))
+	rt.Do(t, r.server, "DEL", "ns:k")
+	r.want(driver.Queued, r.ask("b", 0, 0))
+	r.want(driver.Granted, r.ask("a", 0, 0))
+	r.want(driver.Released, r.release("a"))
+	r.want(driver.Released, r.release("b"))
+	if keys := rt.Do(t, r.server, "KEYS", "*"); keys != "ns:{}floor" {
+		t.Errorf("the server has %q, want only the floor", keys)
+	}
 }
 
 func TestFullServerStillRenewsAndHandsOver(t *testing.T) {

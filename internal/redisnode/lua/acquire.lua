@@ -56,10 +56,17 @@ local first = reserve(count, 0)
 local now = digits(clock())
 local granted = stamp(first == clock() and now or digits(first), token_count, now, inbox)
 
+-- A key can be free and yet have a line, once another client's lock has gone.
+local queues = {}
+for i = 2, #ARGV - 1 do
+  queues[i - 1] = KEYS[i] .. '{' .. KEYS[i] .. '}entries'
+end
+local any_queue = call('EXISTS', unpack(queues)) > 0
+
 local answers = {}
 for i = 2, #ARGV - 1 do
   local answer, token = count, first
-  if not call('SET', KEYS[i], granted .. ARGV[i], 'NX', 'PX', ttl) then
+  if any_queue and call('EXISTS', queues[i - 1]) == 1 or not call('SET', KEYS[i], granted .. ARGV[i], 'NX', 'PX', ttl) then
     answer, token = contend(KEYS[i], decode(stamp(least_token, token_count, now, inbox) .. ARGV[i]))
   end
   answers[2 * i - 3], answers[2 * i - 2] = answer, token or 0

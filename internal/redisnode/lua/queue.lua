@@ -5,7 +5,7 @@
 --   lives    sorted set  every entry, by its expiry in milliseconds
 --
 -- The lock's own key stays occupied for as long as any entry lives, so that
--- SET NX, ours or another client's, cannot jump the line.
+-- another client's SET NX is kept out by readers and waiters too.
 
 local function millis()
   return math.floor(clock() / 1000)
