@@ -3,8 +3,6 @@ package interlock
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"strconv"
 )
 
@@ -25,6 +23,10 @@ type Barrier struct {
 }
 
 const hostSeat = 1
+
+// guestsPerSkip has the guests of a large barrier poll more slowly from the start,
+// so that together they do not swamp the store.
+const guestsPerSkip = 6
 
 // NewBarrier returns a barrier for 1 to MaxParts parties. It does no I/O.
 func NewBarrier(l Locker, key string, parties int) (*Barrier, error) {
@@ -62,8 +64,8 @@ func (b *Barrier) Wait(ctx context.Context) error {
 	switch {
 	case err == nil:
 		return nil
-	case ctx.Err() != nil && !errors.Is(err, ErrUnavailable):
-		err = fmt.Errorf("%w (%w: not every party has arrived)", ctx.Err(), ErrBusy)
+	case ctx.Err() != nil:
+		err = ctx.Err()
 	case seat.Err() != nil:
 		err = seat.Err()
 	}
@@ -84,7 +86,7 @@ func (b *Barrier) attend(ctx context.Context, seat *permit) error {
 	var answered int64
 	defer func() { discard(answer) }()
 	for {
-		call, err := b.await(ctx, b.callKey(seat.number), func(call Entry) bool {
+		call, err := b.await(ctx, b.callKey(seat.number), b.seats.limit/guestsPerSkip, func(call Entry) bool {
 			return call.Note == passNote(seat.Token()) ||
 				call.Note == callNote(seat.Token()) && (call.Token != answered || answer.Err() != nil)
 		})
@@ -110,7 +112,7 @@ func (b *Barrier) host(ctx context.Context, seat *permit) error {
 	for complete := false; !complete; {
 		for i := range guests {
 			number := hostSeat + 1 + i
-			holder, err := b.await(ctx, b.seats.permitKey(number), func(e Entry) bool { return e.Held })
+			holder, err := b.await(ctx, b.seats.permitKey(number), 0, func(e Entry) bool { return e.Held })
 			if err != nil {
 				return err
 			}
@@ -162,7 +164,7 @@ func (b *Barrier) letPass(ctx context.Context, guests []guest) error {
 	defer discard(passes...)
 	for _, g := range guests {
 		if err == nil {
-			_, err = b.await(ctx, b.seats.permitKey(g.seat), func(e Entry) bool { return e.Token != g.token })
+			_, err = b.await(ctx, b.seats.permitKey(g.seat), 0, func(e Entry) bool { return e.Token != g.token })
 		}
 	}
 	return err
@@ -177,9 +179,10 @@ func (b *Barrier) signal(ctx context.Context, guests []guest, note func(seat int
 	return leases, cmp.Or(errs...)
 }
 
-// await polls key until its holder, or the zero Entry for none, is as wanted.
-func (b *Barrier) await(ctx context.Context, key string, wanted func(Entry) bool) (Entry, error) {
-	for looks := 0; ; looks++ {
+// await polls key until its holder, or the zero Entry for none, is as wanted. It
+// skips some of the first and shortest pauses.
+func (b *Barrier) await(ctx context.Context, key string, skip int, wanted func(Entry) bool) (Entry, error) {
+	for looks := skip; ; looks++ {
 		holder, err := b.holder(ctx, key)
 		if err != nil || wanted(holder) {
 			return holder, err

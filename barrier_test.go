@@ -99,7 +99,7 @@ func TestPartyThatGaveUpDoesNotCount(t *testing.T) {
 		l, _ := w.locker()
 		ctx, cancel := context.WithTimeout(w.Context(), time.Second)
 		defer cancel()
-		w.expect(w.barrier(l, 2).Wait(ctx), context.DeadlineExceeded, interlock.ErrBusy)
+		w.expect(w.barrier(l, 2).Wait(ctx), context.DeadlineExceeded)
 		first := w.arrive(l, 2)
 		w.stillWaiting(first)
 		w.expect(<-w.arrive(l, 3), interlock.ErrMismatch)

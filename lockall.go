@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Leases is a hold on several keys, which ends if any of them is lost.
@@ -76,15 +77,19 @@ type gathering struct {
 // then four, so that the tries it wastes stay in proportion to the keys.
 func (g gathering) run(ctx context.Context) ([]part, error) {
 	held := make([]part, 0, len(g.keys))
+	var waitedUntil time.Time
 	for window := len(g.keys); len(held) < len(g.keys); window *= 2 {
 		run, err := g.try(ctx, len(held), min(len(held)+window, len(g.keys)))
 		held = append(held, run...)
 		if !g.cfg.Try && passing(err) {
 			var next part
-			next, err = g.lock(ctx, len(held), false)
+			if next, err = g.lock(ctx, len(held), false); err == nil {
+				waitedUntil = time.Now()
+			}
 			held, window = append(held, next), 1
 		}
 		if err != nil {
+			err = cutShort(ctx, g.locker, waitedUntil, err)
 			discard(leasesOf(held)...)
 			return nil, err
 		}

@@ -76,12 +76,13 @@ func (r onceRun) win(ctx context.Context, cfg LockConfig) (Lease, error) {
 		return nil, err
 	}
 	defer discard(guard)
+	granted := time.Now()
 	if marked, err := r.marked(wait, cfg); marked || err != nil {
-		return nil, err
+		return nil, cutShort(wait, r.locker, granted, err)
 	}
 	lease, err := r.locker.Lock(wait, r.key, withConfig(cfg))
 	if err != nil {
-		return nil, err
+		return nil, cutShort(wait, r.locker, granted, err)
 	}
 	if won, err := r.writeMark(ctx, guard); !won {
 		discard(lease)

@@ -155,5 +155,15 @@ func holders(ctx context.Context, l Extended, key string) ([]Entry, error) {
 	return slices.DeleteFunc(entries, func(e Entry) bool { return !e.Held }), err
 }
 
+// cutShort names the cause of a wait that ran out just after one of its locks was
+// granted. The next call had no time for an answer, but the store is not down:
+// the time went on contention.
+func cutShort(ctx context.Context, l Locker, granted time.Time, err error) error {
+	if ctx.Err() != nil && errors.Is(err, ErrUnavailable) && time.Since(granted) < roundTripLimit(l.Guarantees().TTL) {
+		return fmt.Errorf("interlock: %w (%w)", ctx.Err(), ErrBusy)
+	}
+	return err
+}
+
 // passing reports whether waiting could get past err.
 func passing(err error) bool { return errors.Is(err, ErrBusy) || errors.Is(err, ErrUnavailable) }

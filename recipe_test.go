@@ -228,3 +228,30 @@ func TestWaitingRecipesAskSeldom(t *testing.T) {
 		})
 	}
 }
+
+// The second caller gets what the first gave up, a moment before its own time ends.
+func TestWaitThatRunsOutBetweenStepsIsBusyAndNoOutage(t *testing.T) {
+	for name, call := range map[string]func(*world, interlock.Locker, interlock.LockOption) error{
+		"keys": func(w *world, l interlock.Locker, wait interlock.LockOption) error {
+			return errorOf(interlock.LockAll(w.Context(), l, []string{"a", "job"}, wait))
+		},
+		"semaphore": func(w *world, l interlock.Locker, wait interlock.LockOption) error {
+			return w.semaphore(l, 1).Do(w.Context(), doNothing, wait)
+		},
+		"once": func(w *world, l interlock.Locker, wait interlock.LockOption) error {
+			return errorOf(interlock.OncePer(w.Context(), l, "job", time.Hour, doNothing, wait))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				lockers := w.fleet(3)
+				w.hold(lockers[0], "job")
+				w.permit(lockers[0], 1)
+				first := inBackground(func() error { return call(w, lockers[1], interlock.Wait(time.Second)) })
+				w.links[2].always(fate{there: 10 * time.Millisecond})
+				w.expect(call(w, lockers[2], interlock.Wait(time.Second+5*time.Millisecond)), interlock.ErrBusy, context.DeadlineExceeded)
+				w.expect(<-first, interlock.ErrBusy)
+			})
+		})
+	}
+}

@@ -2,10 +2,8 @@ package interlock
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"slices"
+	"time"
 
 	"github.com/interlock-go/interlock/driver"
 )
@@ -16,9 +14,6 @@ var ErrMismatch = fmt.Errorf("%w: clients disagree on the limit", ErrConfig)
 
 // permitNote begins the note of a permit's read lock. It is a lasting format.
 const permitNote = "permit %d of %d"
-
-// triesBeforeQueueing bounds the search of a caller that can wait instead.
-const triesBeforeQueueing = 4
 
 // A Semaphore lets a limited number of holders in at once, across every process
 // that uses its key. It is safe for concurrent use.
@@ -47,7 +42,8 @@ func NewSemaphore(l Locker, key string, limit int) (*Semaphore, error) {
 // Acquire waits for a permit, as Lock does for a key; with Wait(0) it only tries.
 // While a permit is held under a different limit it returns ErrMismatch.
 //
-// The lease's Key is the permit's own, and tokens rise for each such key.
+// The lease's Key is the permit's own, and tokens rise for each such key. A call
+// under a permit's context takes another permit, even with Reentrant.
 func (s *Semaphore) Acquire(ctx context.Context, opts ...LockOption) (Lease, error) {
 	cfg, err := exclusiveConfig("semaphore", opts)
 	if err != nil {
@@ -88,109 +84,33 @@ func (s *Semaphore) acquire(ctx context.Context, cfg LockConfig) (*permit, error
 	// MaxHold goes on the read lock alone, which is taken last and ends both.
 	own := LockConfig{Try: cfg.Try, Note: cfg.Note, Scoped: cfg.Scoped}
 	for {
-		number, taken, err := s.search(ctx, own)
+		found, err := s.search(ctx, own)
 		if !cfg.Try && passing(err) {
-			number, taken, err = s.queue(ctx, own)
+			found, err = s.queue(ctx, own)
 		}
 		if err != nil {
 			return nil, err
 		}
-		p, err := s.announce(ctx, number, taken, cfg)
+		granted := time.Now()
+		p, err := s.announce(ctx, found, cfg)
 		if err != nil || p.Err() == nil {
-			return p, err
+			return p, cutShort(ctx, s.locker, granted, err)
 		}
 		discard(p) // lost on the way
 	}
 }
 
-// search tries permits one at a time: taking several at once would turn away
-// others while some were free. Who holds the read lock says where to look first.
-func (s *Semaphore) search(ctx context.Context, cfg LockConfig) (int, part, error) {
-	canWait := !cfg.Try
-	cfg.Try = true
-	inUse, err := s.inUse(ctx)
-	if err != nil {
-		return 0, part{}, err
-	}
-	candidates := s.candidates(inUse)
-	if canWait {
-		candidates = candidates[:min(len(candidates), triesBeforeQueueing)]
-	}
-	for _, number := range candidates {
-		taken, err := lockPart(ctx, s.locker, s.permitKey(number), cfg)
-		if !errors.Is(err, ErrBusy) && !errors.Is(err, ErrDeadlock) {
-			return number, taken, err
-		}
-	}
-	return 0, part{}, &keyError{"acquire", s.key, ErrBusy}
-}
-
-// candidates orders the permits that may be free, likeliest first. inUse is only
-// a hint, since one entry can stand for several readers of one Locker.
-func (s *Semaphore) candidates(inUse map[int]bool) []int {
-	if len(inUse) == s.limit {
-		return nil
-	}
-	var likely, unlikely []int
-	for _, i := range rand.Perm(s.limit) {
-		if number := i + 1; inUse[number] {
-			unlikely = append(unlikely, number)
-		} else {
-			likely = append(likely, number)
-		}
-	}
-	return append(likely, unlikely...)
-}
-
-// queue waits for whichever permit comes free first. Only the caller at the head
-// of the queue waits on them all, so the store holds the limit plus the number of
-// waiters, and not their product.
-func (s *Semaphore) queue(ctx context.Context, cfg LockConfig) (int, part, error) {
-	head, err := s.locker.Lock(ctx, derive(s.key, "queue"))
-	if err != nil {
-		return 0, part{}, err
-	}
-	race, stop := context.WithCancel(ctx)
-	defer stop()
-	parts, errs := make([]part, s.limit), make([]error, s.limit)
-	together(s.limit, func(i int) {
-		parts[i], errs[i] = lockPart(race, s.locker, s.permitKey(i+1), cfg)
-		if !errors.Is(errs[i], ErrDeadlock) {
-			stop()
-		}
-	})
-	won := slices.Index(errs, nil)
-	if won < 0 {
-		discard(head)
-		return 0, part{}, firstCause(errs)
-	}
-	taken := parts[won]
-	parts[won] = part{Lease: head}
-	discard(leasesOf(parts)...)
-	return won + 1, taken, nil
-}
-
-// firstCause picks the error that ended a race over those that it caused.
-func firstCause(errs []error) error {
-	for _, err := range errs {
-		if !errors.Is(err, context.Canceled) && !errors.Is(err, ErrDeadlock) {
-			return err
-		}
-	}
-	return errs[max(0, slices.IndexFunc(errs, func(err error) bool { return !errors.Is(err, ErrDeadlock) }))]
-}
-
 // announce takes the read lock, which states the limit, and then reads the
 // others'. Of two clients that disagree, the later one is sure to see the earlier.
-func (s *Semaphore) announce(ctx context.Context, number int, taken part, cfg LockConfig) (*permit, error) {
-	note := fmt.Sprintf(permitNote, number, s.limit)
+func (s *Semaphore) announce(ctx context.Context, found find, cfg LockConfig) (*permit, error) {
+	note := fmt.Sprintf(permitNote, found.number, s.limit)
 	if cfg.Note != "" {
 		note += ": " + cfg.Note
 	}
 	cfg.Shared, cfg.Reentrant, cfg.Note = true, true, note[:min(len(note), driver.MaxNote)]
 	reader, err := lockPart(ctx, s.locker, s.key, cfg)
 	if err != nil {
-		discard(taken)
+		discard(found)
 		return nil, err
 	}
 	err = rideOut(ctx, cfg.Try, func() error {
@@ -198,10 +118,10 @@ func (s *Semaphore) announce(ctx context.Context, number int, taken part, cfg Lo
 		return err
 	})
 	if err != nil {
-		discard(taken, reader)
+		discard(found, reader)
 		return nil, err
 	}
-	return &permit{newBundle([]part{taken, reader}), number}, nil
+	return &permit{newBundle([]part{found.part, reader}), found.number}, nil
 }
 
 // inUse returns the permits that readers have announced, if they agree on the limit.

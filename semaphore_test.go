@@ -142,3 +142,19 @@ func TestExclusiveLockDrainsASemaphore(t *testing.T) {
 		w.nothingHeld()
 	})
 }
+
+func TestCrowdDoesNotAskForEveryPermitEach(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const limit = 100
+		l, tap := w.tapped()
+		w.inParallel(3*limit, func(int) error {
+			return w.semaphore(l, limit).Do(w.Context(), func(context.Context, interlock.Lease) error {
+				time.Sleep(100 * time.Millisecond)
+				return nil
+			})
+		})
+		if _, total := tap.take(); total > 3*limit*15 {
+			w.Errorf("%d callers made %d requests", 3*limit, total)
+		}
+	})
+}

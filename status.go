@@ -104,11 +104,11 @@ func changes[T any](ctx context.Context, gap time.Duration, look func() (T, erro
 
 // labelLag is how long the store can go on showing a token after its Locker has
 // passed the key to another of its goroutines.
-func labelLag(ttl time.Duration) time.Duration { return 2*turnLength + ttl/4 + ttl/20 }
+func labelLag(ttl time.Duration) time.Duration { return labelDelay + ttl/20 }
 
 // Break frees key from the holder that has token, and never from a later one:
-// if that holder has gone, it returns ErrNotHeld. It takes about TTL/3, to be sure
-// that the store shows the present holder.
+// if that holder has gone, it returns ErrNotHeld. It first pauses for about TTL/20,
+// so that the store shows the present holder.
 //
 // A holder that is still alive hears within TTL/3 more, and until then overlaps
 // with the next. Only fencing protects against that.
