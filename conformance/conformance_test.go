@@ -104,6 +104,7 @@ func TestSoundLockersPassWithinSixTTLs(t *testing.T) {
 		"Distant":      {build: build{driver: distant(bubbleTTL / 100)}},
 		"DistantBare":  {build: build{driver: distant(bubbleTTL / 100), locker: bare}},
 		"Unfair":       {build: build{driver: func(d driver.Driver) driver.Driver { return unfair{&hookedDriver{Driver: d}} }}},
+		"NoLabeler":    {build: build{driver: func(d driver.Driver) driver.Driver { return struct{ driver.Driver }{d} }}},
 		"StrictOrder":  {opts: []interlock.Option{interlock.WithStrictOrder()}},
 		"ShortestTTL":  {opts: []interlock.Option{interlock.WithTTL(driver.MinTTL)}},
 		"TTLOfAMinute": {opts: []interlock.Option{interlock.WithTTL(time.Minute)}},

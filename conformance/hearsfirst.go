@@ -130,8 +130,9 @@ func shortOutage(c *check) {
 		heal := cut()
 		c.pause(c.ttl / 5)
 		heal()
-		short := watch.elapsed() < c.ttl/4 // a starved process oversleeps
-		if c.sleep(c.ttl*3/4, lease.Context().Done()) && !short {
+		outage := watch.elapsed()
+		// To the store, a client that is starved around an outage is away for longer.
+		if c.sleep(c.ttl*3/4, lease.Context().Done()) && outage+watch.lag() >= c.ttl/4 {
 			return
 		}
 		c.held(lease)

@@ -8,6 +8,7 @@ import (
 var orderCases = []testCase{
 	{name: "Order/WithinLocker", run: orderWithinLocker},
 	{name: "Order/BetweenLockers", run: orderBetweenLockers, needs: needsFair},
+	{name: "Order/ReaderBeforeLaterWriter", run: readerBeforeLaterWriter, needs: needsFair},
 	{name: "Order/TurnIsBounded", run: turnIsBounded, needs: needsFair},
 	{name: "Order/Strict", run: strictOrder, needs: needsStrict},
 	{name: "Order/NobodyStarves", run: nobodyStarves, slow: true},
@@ -39,6 +40,14 @@ func orderBetweenLockers(c *check) {
 		c.unlock(lease)
 		c.inOrder(first, second, c.ask(c.a, key))
 	}
+}
+
+func readerBeforeLaterWriter(c *check) {
+	key := c.key()
+	lease := c.lock(c.a, key)
+	reader, writer := c.queue(c.b, key, interlock.Shared()), c.queue(c.third, key)
+	c.unlock(lease)
+	c.inOrder(reader, writer)
 }
 
 // turnIsBounded gives the holder's Locker later waiters enough to fill two TTLs.

@@ -17,6 +17,7 @@ var pileUpCases = []testCase{
 	{name: "NothingPilesUp/CloseLeavesNoGoroutine", run: closeLeavesNoGoroutine},
 	{name: "NothingPilesUp/CloseInOutage", run: closeInOutage, needs: needsOutage},
 	{name: "NothingPilesUp/AbandonedWaits", run: abandonedWaits},
+	{name: "NothingPilesUp/Connections", run: abandonedWaitsKeepNoConnections, needs: needsProxy},
 	{name: "NothingPilesUp/IdleKeys", run: idleKeys, needs: needsExtended},
 	{name: "NothingPilesUp/RequestRate", run: requestRate, needs: needsProxy, slow: true},
 }
@@ -97,15 +98,34 @@ func closeInOutage(c *check) {
 	}
 }
 
-func abandonedWaits(c *check) {
-	key := c.key()
-	lease := c.lock(c.a, key)
+// abandonWaits has l give up on a held key again and again, each time soon after
+// its request has reached the store.
+func (c *check) abandonWaits(l interlock.Locker, key string) {
+	const what = "Lock of a held key with a deadline"
 	limit := c.cycle + c.instant()
 	c.repeat(100, c.ttl/2, func(int) {
 		ctx, cancel := context.WithTimeout(c.ctx, limit)
 		defer cancel()
-		c.is("Lock of a held key", c.outcome(limit, "Lock with a deadline", c.begin(ctx, c.b.Lock, key)), context.DeadlineExceeded)
+		c.is(what, c.outcome(limit, what, c.begin(ctx, l.Lock, key)), context.DeadlineExceeded)
 	})
+}
+
+// abandonedWaitsKeepNoConnections also counts those that only the server has kept
+// open, as it does while a cancelled statement runs on.
+func abandonedWaitsKeepNoConnections(c *check) {
+	const spare = 20 // for each server: room for a pool to have grown
+	l, net := c.openProxied()
+	key := c.key()
+	c.lock(c.a, key)
+	most := net.Stats().Open + spare*len(net.roundTrips())
+	c.abandonWaits(l, key)
+	c.eventually(c.expiry(), "the connections of abandoned waits to close", func() bool { return net.Stats().Open <= most })
+}
+
+func abandonedWaits(c *check) {
+	key := c.key()
+	lease := c.lock(c.a, key)
+	c.abandonWaits(c.b, key)
 	if c.has(needsExtended) {
 		c.eventually(c.promptly(), "abandoned waits to leave the store", func() bool { return len(c.list(key)) <= 1 })
 	}

@@ -182,14 +182,28 @@ var networkPlants = []plant{
 			return slices.Repeat([]driver.Result{{Status: driver.Busy}}, len(reqs)), nil
 		}
 	})},
-	{"waiters ask without a pause", "NothingPilesUp/RequestRate", inDriver(func(h *hookedDriver, d driver.Driver) {
+	{"waiters pester the store", "NothingPilesUp/RequestRate", inDriver(func(h *hookedDriver, d driver.Driver) {
 		h.wait = func(ctx context.Context, _ driver.Ref) driver.Result {
-			for ctx.Err() == nil {
-				_ = d.Ping(ctx)
-			}
+			pester(ctx, d.(*remoteDriver))
 			return driver.Result{}
 		}
 	})},
+}
+
+// pester sends requests that are cheap and concurrent, so that even a starved
+// machine gets through far too many.
+func pester(ctx context.Context, d *remoteDriver) {
+	var askers sync.WaitGroup
+	defer askers.Wait()
+	for range 16 {
+		askers.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+				if resp, err := d.web.Head(d.url); err == nil {
+					resp.Body.Close()
+				}
+			}
+		})
+	}
 }
 
 func answerAll(s driver.Status) batchFunc[driver.Ref] {
