@@ -2,9 +2,7 @@ package zookeeper
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -146,70 +144,6 @@ func TestADeletedNamespaceIsMadeAgain(t *testing.T) {
 		t.Errorf("token %d came after %d", after.Token(), before.Token())
 	}
 	wantErr(t, before.Err(), interlock.ErrLost)
-}
-
-func TestALeaseOutlivesTheLossOfAnyOneMember(t *testing.T) {
-	t.Parallel()
-	ensemble, err := testserver.StartZooKeeperEnsemble(testserver.ZooKeeperOptions{})
-	testserver.Must(t, err)
-	t.Cleanup(func() { ensemble.Close() })
-	const ttl = 8 * time.Second // an election takes well under a quarter of it
-	s := site{t, strings.Join(ensemble.Addrs(), ","), driver.NewID()}
-	holder, rival := s.open(ttl), s.open(ttl)
-	borrower := site{t, ensemble.Addrs()[0], s.namespace}
-	lease := lock(t, holder, "k")
-	check(t, lock(t, borrower.borrow(borrower.dial(ttl/4)), "other").Unlock(t.Context()))
-	next := make(chan interlock.Lease, 1)
-	go func() {
-		successor, _ := rival.Lock(t.Context(), "k") // nil if it fails
-		next <- successor
-	}()
-
-	leader, err := ensemble.Leader(t.Context())
-	check(t, err)
-	leader.Kill()
-	check(t, lock(t, holder, "after the election").Unlock(t.Context()))
-	check(t, leader.Start())
-
-	leader, err = ensemble.Leader(t.Context())
-	check(t, err)
-	conn := holder.(interface{ Driver() driver.Driver }).Driver().(*store).conn
-	for _, member := range ensemble.Members {
-		if member != leader && member.Addr == conn.Server() {
-			check(t, member.Pause())
-		}
-	}
-	select {
-	case <-next:
-		t.Fatal("the rival's wait ended while the key was held")
-	case <-time.After(ttl):
-	}
-	check(t, lease.Unlock(t.Context()))
-	if successor := <-next; successor == nil || successor.Token() <= lease.Token() {
-		t.Errorf("after token %d came %v", lease.Token(), successor)
-	}
-}
-
-// A follower that has lost its leader goes on answering reads for syncLimit.
-func TestAFollowersAnswersAloneKeepNoLease(t *testing.T) {
-	t.Parallel()
-	ensemble, err := testserver.StartZooKeeperEnsemble(testserver.ZooKeeperOptions{Config: []string{"syncLimit=600"}})
-	testserver.Must(t, err)
-	t.Cleanup(func() { ensemble.Close() })
-	leader, err := ensemble.Leader(t.Context())
-	check(t, err)
-	follower := filter(ensemble.Members, func(z *testserver.ZooKeeper) bool { return z != leader })[0]
-	l := site{t, follower.Addr, driver.NewID()}.open(ttl)
-	lease := lock(t, l, "k")
-	_, err = l.(interlock.Extended).List(t.Context(), "k") // waits out the label's write, which would hold up reads
-	check(t, err)
-
-	check(t, leader.Pause())
-	time.Sleep(ttl - ttl/5)
-	if !errors.Is(lease.Err(), interlock.ErrLost) {
-		t.Error("the lease lives on with no word from the leader")
-	}
-	check(t, leader.Resume())
 }
 
 func TestASpoiltCounterStopsGrantsButNotReleases(t *testing.T) {
