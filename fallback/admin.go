@@ -83,7 +83,12 @@ func (l *ledger) poll(ctx context.Context, enough quorum, ask func(context.Conte
 // any one. Concurrent calls are put in order by the active store.
 func (l *ledger) raise(ctx context.Context, enough quorum, name string, n int64) (int64, error) {
 	spread := func(n int64) (int64, error) {
-		return l.poll(ctx, enough, func(ctx context.Context, s *store) (int64, error) { return s.raise(ctx, name, n) })
+		for {
+			old, err := l.poll(ctx, enough, func(ctx context.Context, s *store) (int64, error) { return s.raise(ctx, name, n) })
+			if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil { // the caller may have longer than a poll
+				return old, err
+			}
+		}
 	}
 	arbiter := l.stores[l.active]
 	known, err := spread(0)

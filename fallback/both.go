@@ -18,25 +18,24 @@ type both struct {
 	distinct  bool // the two are known not to be one store
 }
 
-func (*both) start()                     {}
+func (*both) addTasks()                  {}
 func (*both) review(time.Time)           {}
 func (*both) serves(*store, *claim) bool { return true }
 
 // visit carries over the tokens of processes that still use the old store alone.
 func (b *both) visit(ctx context.Context, s *store) error {
 	if s == b.old && b.next.up() {
-		_ = b.copyFloor(ctx) // each store's own probe reports an outage
+		_ = b.bounded(ctx, b.copyFloor) // each store's own probe reports an outage
 	}
 	return nil
 }
 
-func (b *both) copyFloor(ctx context.Context) (err error) {
-	b.unlocked(func() {
-		var floor int64
-		if floor, err = b.old.raise(ctx, driver.Floor, 0); err == nil {
-			_, err = b.next.raise(ctx, driver.Floor, floor)
-		}
-	})
+// copyFloor is called without the mutex.
+func (b *both) copyFloor(ctx context.Context) error {
+	floor, err := b.old.raise(ctx, driver.Floor, 0)
+	if err == nil {
+		_, err = b.next.raise(ctx, driver.Floor, floor)
+	}
 	return err
 }
 
@@ -44,11 +43,10 @@ func (b *both) uphold(c *claim, _ time.Time) time.Time {
 	return earlier(c.heldUntil(b.old.index), c.heldUntil(b.next.index))
 }
 
-func (b *both) Ping(ctx context.Context) error {
+func (b *both) Ping(ctx context.Context) (err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	err := b.survey(ctx)
-	if err = cmp.Or(err, b.outages()); err != nil {
+	if err := b.survey(ctx, func() bool { return b.old.up() && b.next.up() }); err != nil {
 		return err
 	}
 	if !b.distinct {
@@ -57,7 +55,8 @@ func (b *both) Ping(ctx context.Context) error {
 		}
 		b.distinct = true
 	}
-	return b.copyFloor(ctx)
+	b.unlocked(func() { err = b.copyFloor(ctx) })
+	return err
 }
 
 // checkDistinct refuses one store under two names, on which every lock would
@@ -85,40 +84,44 @@ func (b *both) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Res
 	claims := b.open(reqs)
 	results := b.ask(ctx, b.old, claims)
 
-	var halfway, denied []*claim
+	var halfway []*claim
 	var items []int
 	for i, r := range results {
-		if c := claims[i]; r.Status == driver.Granted && c.entries[b.old.index] != nil {
+		if c := claims[i]; r.Status == driver.Granted {
 			c.MinToken = max(c.MinToken, r.Token)
 			halfway, items = append(halfway, c), append(items, i)
+		} else {
+			b.discard(c, b.next) // to keep it while waiting for the old could deadlock
 		}
 	}
 	var top int64
+	var denied []*claim
 	for k, r := range b.ask(ctx, b.next, halfway) {
-		switch results[items[k]] = r; r.Status {
-		case driver.Granted:
+		switch c := halfway[k]; {
+		case r.Status == driver.Granted && r.Token >= c.MinToken:
 			top = max(top, lastToken(r))
-		case driver.Busy, driver.Refused:
-			denied = append(denied, halfway[k])
+		case r.Status == driver.Granted: // under an earlier grant of the old store
+			r, denied = refusal(b.next.blame(errLowToken)), append(denied, c)
+		case r.Status != driver.Queued:
+			denied = append(denied, c)
 		}
+		results[items[k]] = r
 	}
-	b.withdraw(ctx, denied)
 
 	var err error
 	if top > 0 {
 		b.unlocked(func() { _, err = b.old.raise(ctx, driver.Floor, top) })
 	}
-	now := time.Now()
 	for i, c := range claims {
 		if err != nil && results[i].Status == driver.Granted {
-			results[i] = driver.Result{Err: err}
+			results[i], denied = driver.Result{Err: err}, append(denied, c)
 		}
-		results[i] = b.answer(c, b.next, results[i], now) // which checks both entries again
 	}
-	return results, nil
+	b.withdraw(ctx, denied)
+	return b.answer(claims, b.next, results), nil // which checks both entries again
 }
 
-// withdraw releases claims that the engine will not, before it answers.
+// withdraw releases claims that got only halfway, so that they hold nobody up.
 func (b *both) withdraw(ctx context.Context, claims []*claim) {
 	var refs []driver.Ref
 	for _, c := range claims {
@@ -126,7 +129,7 @@ func (b *both) withdraw(ctx context.Context, claims []*claim) {
 			refs = append(refs, c.Ref)
 		}
 	}
-	if len(refs) > 0 {
+	if len(refs) > 0 && ctx.Err() == nil {
 		b.release(ctx, refs)
 	}
 	for _, c := range claims {
@@ -153,7 +156,7 @@ func (b *both) List(ctx context.Context, key string) ([]driver.Entry, error) {
 	for _, e := range lists[1] {
 		inNew[e.Ref] = true
 	}
-	entries := append(lists[1], slices.DeleteFunc(lists[0], func(e driver.Entry) bool { return inNew[e.Ref] })...)
+	entries := slices.Concat(lists[1], slices.DeleteFunc(lists[0], func(e driver.Entry) bool { return inNew[e.Ref] }))
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(entries, func(a, b driver.Entry) int {
 		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(rank[a.Held], rank[b.Held]))

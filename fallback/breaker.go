@@ -22,7 +22,7 @@ type Breaker struct {
 	// are Ratio of its calls. The default is 5.
 	Failures int
 	Ratio    float64       // 0.5 by default
-	Window   time.Duration // one TTL by default
+	Window   time.Duration // 2 x TTL by default
 	Open     time.Duration // how long it stays open; TTL/2 by default
 	Probes   int           // calls that must then succeed to close it; 3 by default
 }
@@ -50,7 +50,7 @@ func readBreaker(p *driver.Params, ttl time.Duration) (Breaker, error) {
 	b := Breaker{
 		Failures: int(failures),
 		Ratio:    p.Ratio("breaker_ratio", 0.5),
-		Window:   p.Duration("breaker_window", ttl),
+		Window:   p.Duration("breaker_window", 2*ttl),
 		Open:     p.Duration("breaker_open", ttl/2),
 		Probes:   int(probes),
 	}

@@ -80,7 +80,7 @@ func (l *ledger) abandonWaits() {
 
 // tidy forgets a claim that has nothing left. One with a holder stays until it is released.
 func (l *ledger) tidy(c *claim) {
-	if c.entries == [maxStores]*entry{} && c.promised.IsZero() {
+	if c.entries == [maxStores]*entry{} && c.promised.IsZero() && l.claims[c.ID] == c {
 		delete(l.claims, c.ID)
 	}
 }
@@ -186,22 +186,26 @@ func (l *ledger) record(c *claim, s *store, e *entry, r driver.Result) driver.Re
 	return r
 }
 
-// answer turns the answer of s into the engine's, and makes the promise that a grant is.
+// answer turns the results from s into the engine's, and makes the promise that
+// a grant is.
 //
 // The engine never shortens a deadline, so a waiter is told of half a TTL only,
 // and a grant that cannot promise as much has to wait.
-func (l *ledger) answer(c *claim, s *store, r driver.Result, now time.Time) driver.Result {
-	r.Expires = now.Add(l.timing().ttl / 2)
-	if r.Status != driver.Granted {
-		return r
+func (l *ledger) answer(claims []*claim, s *store, results []driver.Result) []driver.Result {
+	now := time.Now()
+	least := now.Add(l.timing().ttl / 2)
+	for i, c := range claims {
+		r := &results[i]
+		if r.Status != driver.Granted {
+			r.Expires = least
+		} else if until := l.policy.uphold(c, now); until.Before(least) {
+			*r = driver.Result{Err: errOverdue}
+		} else {
+			c.promised, c.token = later(c.promised, until), r.Token
+			r.Expires, r.Guarantees = c.promised, s.guarantees
+		}
 	}
-	until := l.policy.uphold(c, now)
-	if until.Before(r.Expires) {
-		return driver.Result{Err: errOverdue}
-	}
-	c.promised, c.token = later(c.promised, until), r.Token
-	r.Expires, r.Guarantees = c.promised, s.guarantees
-	return r
+	return results
 }
 
 // Wait keeps a pushed grant for the next Acquire, which then has no need to ask.

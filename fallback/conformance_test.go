@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"go.uber.org/goleak"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/conformance"
@@ -44,6 +45,7 @@ func join(wrapper string, route func(string) string, servers ...server) string {
 func direct(addr string) string { return addr }
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	_, a := startRedis(t)
 	_, b := startRedis(t)
 	_, c := startRedis(t)
@@ -51,6 +53,9 @@ func TestConformance(t *testing.T) {
 	stopped, down := startRedis(t)
 	stopped.Kill()
 
+	// The suite mostly waits, so several run together whatever -parallel is.
+	var suites errgroup.Group
+	suites.SetLimit(3)
 	for _, tt := range []struct {
 		name, wrapper string
 		servers       []server
@@ -63,7 +68,7 @@ func TestConformance(t *testing.T) {
 		{"Overlap", "fallback://?overlap=allow&", []server{a, b}},
 		{"Both", "both://?", []server{b, c}},
 	} {
-		t.Run(tt.name, func(t *testing.T) {
+		test := func(t *testing.T) {
 			wrapper := tt.wrapper + "ttl=2s&namespace=" + rand.Text()
 			via := func(ctx context.Context, route func(string) string) (interlock.Locker, error) {
 				return interlock.Open(ctx, join(wrapper, route, tt.servers...))
@@ -79,6 +84,11 @@ func TestConformance(t *testing.T) {
 				h.OpenVia = nil
 			}
 			conformance.Run(t, h)
+		}
+		suites.Go(func() error {
+			t.Run(tt.name, test)
+			return nil
 		})
 	}
+	must(t, suites.Wait())
 }

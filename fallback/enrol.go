@@ -110,6 +110,7 @@ type strangerError struct{ error }
 
 // join looks at the members before it shows its roster, so that a wrong one
 // disturbs nobody, and again after, so that one of two newcomers sees the other.
+// It is called without the mutex, as are the methods below.
 func (f *fleet) join(ctx context.Context, c *control, mine roster, vet bool) (err error) {
 	c.resign(ctx)
 	if vet {

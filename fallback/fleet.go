@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/interlock-go/interlock/driver"
@@ -29,14 +28,6 @@ type fleet struct {
 	copyFailing time.Time // since when copies into the target have failed
 }
 
-// An era is an unbroken stretch of rule 4.
-type era struct {
-	store *store
-	until time.Time
-	floor int64 // from rule 10
-	open  bool  // once the floor is set
-}
-
 func newFleet(l *ledger) *fleet {
 	f := &fleet{ledger: l, footing: footing{count: len(l.stores)}, process: driver.NewID()}
 	for i := range l.stores {
@@ -49,7 +40,7 @@ func (f *fleet) voters() []*store { return f.stores[f.firstVoter():] }
 
 func (f *fleet) votersUp() bool { return f.mostVoters(func(v int) bool { return f.stores[v].up() }) }
 
-func (f *fleet) start() {
+func (f *fleet) addTasks() {
 	for _, s := range f.stores {
 		f.every(s.control.enrolNow, func(ctx context.Context) { f.enrol(ctx, s) })
 		f.every(f.copyNow[s.index], func(ctx context.Context) { f.copyKeys(ctx, s) })
@@ -63,17 +54,15 @@ func (f *fleet) start() {
 func (f *fleet) Ping(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.survey(ctx); err != nil {
+	answering := func(v int) bool { return f.stores[v].control.answering }
+	if err := f.survey(ctx, func() bool { return f.mostVoters(answering) }); err != nil {
 		return err
-	}
-	if !f.mostVoters(func(v int) bool { return f.stores[v].control.answering }) {
-		return f.noMajority()
 	}
 	for _, s := range f.stores {
 		s.control.enrolNow.ring()
 	}
 	if !f.await(ctx, f.vetted) {
-		return ctx.Err()
+		return fmt.Errorf("comparing stores with the rest of the fleet: %w", ctx.Err())
 	}
 	if err := f.objection(); err != nil {
 		return err
@@ -102,18 +91,7 @@ func (f *fleet) review(now time.Time) {
 			f.tendSeat(v, j, now)
 		}
 	}
-	t, until := f.timing(), f.entered()
-	if e := f.era; e != nil && (e.store.index != f.target || !t.live(e.until, now) || !t.live(until, now)) {
-		f.era = nil
-		f.abandonWaits()
-	}
-	if f.era != nil {
-		f.era.until = until
-	} else if t.live(until, now) {
-		e := &era{store: f.stores[f.target], until: until}
-		f.era = e
-		f.spawn(func() { f.openEra(e) })
-	}
+	f.tendEra(now)
 }
 
 // aim applies rule 5, and starts rule 6 if the target has changed.
@@ -151,52 +129,6 @@ func (f *fleet) aim(now time.Time) {
 	f.copyNow[target].ring()
 }
 
-// copyKeys is rule 6. It only tries for each key: nobody else may be waiting there.
-func (f *fleet) copyKeys(ctx context.Context, s *store) {
-	if s.index != f.target {
-		return
-	}
-	uncopied := func(c *claim) bool {
-		return c.heldUntil(s.index).IsZero() && f.timing().live(c.promised, time.Now()) && f.backed(c, f.timing(), time.Now()).After(time.Now())
-	}
-	var pending []*claim
-	for _, c := range f.claims {
-		if uncopied(c) {
-			pending = append(pending, c)
-		}
-	}
-	began, term, complete := time.Now(), f.term, true
-	for len(pending) > 0 && term.Err() == nil {
-		var batch []*claim
-		batch, pending = nextCopies(pending, s.batchSize(), uncopied)
-		ctx, cancel := context.WithTimeout(ctx, f.timing().patience())
-		results := f.ask(ctx, s, batch)
-		cancel()
-		complete = complete && !slices.ContainsFunc(results, func(r driver.Result) bool { return r.Status != driver.Granted })
-		if len(results) > 0 && !slices.ContainsFunc(results, func(r driver.Result) bool { return !failed(r) }) {
-			break
-		}
-	}
-	if complete || term != f.term {
-		f.copyFailing = time.Time{}
-	} else if f.copyFailing.IsZero() {
-		f.copyFailing = began
-	}
-	f.update()
-}
-
-// nextCopies takes a batch of distinct keys from the front of pending.
-func nextCopies(pending []*claim, size int, wanted func(*claim) bool) (batch, rest []*claim) {
-	keys := map[string]bool{}
-	for ; len(pending) > 0 && len(batch) < size && !keys[pending[0].Key]; pending = pending[1:] {
-		if c := pending[0]; wanted(c) {
-			c.Queue, c.Tokens, keys[c.Key] = false, 1, true
-			batch = append(batch, c)
-		}
-	}
-	return batch, pending
-}
-
 // uphold is rule 3. Within an era it comes down to the key in the one store, and
 // then the second half of rule 7 applies.
 func (f *fleet) uphold(c *claim, now time.Time) time.Time {
@@ -220,45 +152,6 @@ func (f *fleet) serves(s *store, c *claim) bool {
 	return s.index == f.target || f.era == nil && c.entries[f.target] == nil
 }
 
-// lasts reports whether e is still the era.
-func (f *fleet) lasts(e *era, now time.Time) bool {
-	return e != nil && e == f.era && f.timing().live(e.until, now)
-}
-
-// awaitEra waits for rules 4 and 10, unless it is plain that they cannot be met.
-func (f *fleet) awaitEra(ctx context.Context) (e *era, err error) {
-	f.await(ctx, func() bool {
-		switch err = f.objection(); {
-		case err != nil:
-		case f.lasts(f.era, time.Now()) && f.era.open:
-			e = f.era
-		case !f.votersUp():
-			err = f.noMajority()
-		}
-		return e != nil || err != nil
-	})
-	if e == nil && err == nil {
-		err = errSwitching
-		if outages := f.outages(); outages != nil {
-			err = fmt.Errorf("%w, after %v", err, outages) //nolint:errorlint // a spare store's error is not the caller's
-		}
-	}
-	return e, err
-}
-
-// awaitCeiling is rule 9. It reports whether tokens up to top may be handed out.
-func (f *fleet) awaitCeiling(ctx context.Context, e *era, top int64) bool {
-	f.latest = max(f.latest, top)
-	covered := func() bool { return f.ceiling(e.store.index) >= top }
-	if !covered() {
-		for _, v := range f.voters() {
-			v.control.liftNow.ring()
-		}
-		f.await(ctx, func() bool { return f.era != e || covered() })
-	}
-	return covered() && f.lasts(e, time.Now())
-}
-
 func (f *fleet) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Result, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -278,7 +171,6 @@ func (f *fleet) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Re
 		}
 	}
 	covered := f.awaitCeiling(ctx, e, top)
-	now := time.Now()
 	for i, c := range claims {
 		switch r := results[i]; {
 		case r.Status != driver.Granted:
@@ -289,9 +181,8 @@ func (f *fleet) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Re
 			f.abandon(c)
 			results[i] = refusal(e.store.blame(errLowToken))
 		}
-		results[i] = f.answer(c, e.store, results[i], now)
 	}
-	return results, nil
+	return f.answer(claims, e.store, results), nil
 }
 
 // Raise keeps a register on a majority of the voters. It works within one era,

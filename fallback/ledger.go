@@ -13,8 +13,9 @@ import (
 // each of the engine's attempts has in which stores, and looks after them in
 // the background, so that a store that hangs never delays another.
 //
-// Its mutex guards the policy's state too. Exported methods and background tasks
-// take it; every other method expects it held, and lets go of it around I/O.
+// Its mutex guards the policy's state too. The driver's methods and spawn take
+// it. Unless it says otherwise, every other method of the ledger or a policy
+// expects it held, and lets go of it around I/O.
 type ledger struct {
 	name   string
 	cfg    *driver.Config
@@ -38,8 +39,8 @@ type ledger struct {
 
 // A policy is what differs among the drivers, beyond Ping and Acquire.
 type policy interface {
-	// start adds its own background tasks.
-	start()
+	// addTasks starts its own background tasks.
+	addTasks()
 	// visit is the rest of a probe that the store has answered.
 	visit(ctx context.Context, s *store) error
 	// review acts on the present state.
@@ -102,8 +103,12 @@ func (l *ledger) unlocked(io func()) {
 }
 
 // bounded is unlocked for a round trip that has no deadline yet.
-func (l *ledger) bounded(ctx context.Context, io func(context.Context) error) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, l.timing().patience())
+func (l *ledger) bounded(ctx context.Context, io func(context.Context) error) error {
+	return l.within(ctx, l.timing().patience(), io)
+}
+
+func (l *ledger) within(ctx context.Context, limit time.Duration, io func(context.Context) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	l.unlocked(func() { err = io(ctx) })
 	return err

@@ -44,7 +44,7 @@ func open(u *driver.URL, cfg *driver.Config) (driver.Driver, error) {
 	case modeBoth:
 		d = &both{ledger: l, old: l.stores[0], next: l.stores[1]}
 	default:
-		d = solo{l}
+		d = &solo{ledger: l}
 	}
 	l.policy = d
 	return d, nil

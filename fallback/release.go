@@ -26,10 +26,13 @@ func (l *ledger) Release(ctx context.Context, refs []driver.Ref) ([]driver.Resul
 func (l *ledger) release(ctx context.Context, refs []driver.Ref) []driver.Result {
 	claims := make([]*claim, len(refs))
 	results := make([]driver.Result, len(refs))
-	removals := make([]removal, len(l.stores))
+	removals, now := make([]removal, len(l.stores)), time.Now()
 	for i, ref := range refs {
 		claims[i], results[i].Status = l.claims[ref.ID], driver.Released
 		if c := claims[i]; c != nil {
+			if !c.promised.IsZero() && !l.policy.uphold(c, now).After(now) {
+				results[i].Status = driver.Gone // the background renewal found out first
+			}
 			c.released, c.promised = true, time.Time{}
 		} else {
 			results[i].Status = driver.Gone // unless a store knows the id

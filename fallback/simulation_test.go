@@ -87,14 +87,11 @@ type simulation struct {
 // of world and the stream of choices; the scheduler still varies between runs.
 func TestSimulation(t *testing.T) {
 	var sum tally
-	t.Run("seed", func(t *testing.T) {
-		for seed := range uint64(*seeds) {
-			t.Run(fmt.Sprint(seed), func(t *testing.T) {
-				t.Parallel()
-				synctest.Test(t, func(t *testing.T) { simulate(t, seed, &sum) })
-			})
-		}
-	})
+	for seed := range uint64(*seeds) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { simulate(t, seed, &sum) })
+		})
+	}
 	t.Logf("%d grants, %d losses, %d switches, %d leases held through one",
 		sum.grants.Load(), sum.losses.Load(), sum.switches.Load(), sum.rides.Load())
 	if sum.grants.Load() > 1000 && min(sum.losses.Load(), sum.switches.Load(), sum.rides.Load()) < sum.grants.Load()/500 {
@@ -188,7 +185,7 @@ func (s *simulation) disturb(ctx context.Context, faults *sync.WaitGroup) {
 	}
 	switch s.intN(8) {
 	case 0, 1:
-		flap(s.world.set, 1)
+		flap(s.set, 1)
 	case 2, 3, 4:
 		flap(p.set, 1)
 	case 5:

@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,9 +16,31 @@ import (
 // and prepare the store.
 const firstContactLimit = 2 * time.Second
 
-// survey waits for a fresh probe of every store. The first one starts the
-// background tasks.
-func (l *ledger) survey(ctx context.Context) error {
+// survey waits for a fresh probe of every store, and reports an error unless
+// enough of them answered. A probe is in more of a hurry than its caller, so one
+// that timed out is repeated.
+func (l *ledger) survey(ctx context.Context, enough func() bool) error {
+	for {
+		if err := l.probeAll(ctx); err != nil {
+			return cmp.Or(l.outages(), err)
+		}
+		// Wrong credentials or settings are better found now than when the store is needed.
+		for _, s := range l.stores {
+			if driver.IsPermanent(s.err) {
+				return s.blame(s.err)
+			}
+		}
+		if enough() {
+			return nil
+		}
+		if err := cmp.Or(l.outages(), errUnreached); !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	}
+}
+
+// probeAll starts the background tasks, the first time.
+func (l *ledger) probeAll(ctx context.Context) error {
 	var begun [maxStores]int
 	for i, s := range l.stores {
 		if begun[i] = s.probesBegun; l.started {
@@ -25,30 +48,28 @@ func (l *ledger) survey(ctx context.Context) error {
 		}
 	}
 	if !l.started {
-		l.started = true
-		l.every(l.emitNow, l.announce)
-		for _, s := range l.stores {
-			l.every(s.probeNow, func(ctx context.Context) { l.probe(ctx, s) })
-			l.every(nil, func(ctx context.Context) { l.renew(ctx, s) })
-			l.every(s.sweepNow, func(ctx context.Context) {
-				l.relabel(ctx, s)
-				l.sweep(ctx, s)
-			})
-		}
-		l.policy.start()
+		l.start()
 	}
 	for i, s := range l.stores {
 		if !l.await(ctx, func() bool { return s.probesEnded > begun[i] }) {
 			return s.blame(ctx.Err())
 		}
 	}
-	// Wrong credentials or settings are better found now than when the store is needed.
-	for _, s := range l.stores {
-		if driver.IsPermanent(s.err) {
-			return s.blame(s.err)
-		}
-	}
 	return nil
+}
+
+func (l *ledger) start() {
+	l.started = true
+	l.every(l.emitNow, l.announce)
+	for _, s := range l.stores {
+		l.every(s.probeNow, func(ctx context.Context) { l.probe(ctx, s) })
+		l.every(nil, func(ctx context.Context) { l.renew(ctx, s) })
+		l.every(s.sweepNow, func(ctx context.Context) {
+			l.relabel(ctx, s)
+			l.sweep(ctx, s)
+		})
+	}
+	l.policy.addTasks()
 }
 
 // outages joins the errors of the stores that are down.
@@ -67,17 +88,11 @@ func (l *ledger) outages() (err error) {
 
 func (l *ledger) probe(ctx context.Context, s *store) {
 	s.probesBegun++
-	limit := l.timing().patience()
-	if s.answered.IsZero() {
-		limit = max(limit, firstContactLimit)
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	var err error
-	l.unlocked(func() {
+	err := l.probeStep(ctx, s, func(ctx context.Context) error {
 		done := s.breaker.count()
-		err = s.Ping(ctx)
+		err := s.Ping(ctx)
 		done(err)
+		return err
 	})
 	if err == nil {
 		s.reached.Store(true)
@@ -96,6 +111,15 @@ func (l *ledger) probe(ctx context.Context, s *store) {
 			l.cfg.Emit(ctx, driver.Event{Kind: driver.EventStoreErr, Backend: s.backend, Detail: "probe", Err: s.blame(err)})
 		})
 	}
+}
+
+// probeStep is bounded for one of a probe's round trips. Each has its own limit,
+// so that a slow store is not taken for a dead one.
+func (l *ledger) probeStep(ctx context.Context, s *store, io func(context.Context) error) error {
+	if s.answered.IsZero() {
+		return l.within(ctx, max(l.timing().patience(), firstContactLimit), io)
+	}
+	return l.bounded(ctx, io)
 }
 
 // renew extends the entries in s. With none it still calls the store, whose
@@ -188,22 +212,25 @@ func inParallel(stores []*store, f func(*store) error) []error {
 // retire ends the background work, and takes this process's leavings out of the
 // stores that are up. It is called without the mutex.
 func (l *ledger) retire(ctx context.Context) {
-	l.stop()
-	l.tasks.Wait()
-	inParallel(l.stores, func(s *store) error {
-		l.mu.Lock()
-		up := s.up()
-		if up {
-			l.sweep(ctx, s)
-		}
-		l.mu.Unlock()
-		if s.control != nil {
-			s.control.leave(ctx, up)
-		}
-		return nil
-	})
+	if l.running.Err() != nil {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.stop()
+	up := slices.DeleteFunc(slices.Clone(l.stores), func(s *store) bool { return !s.up() })
+	l.unlocked(func() {
+		inParallel(l.stores, func(s *store) error {
+			if s.control != nil {
+				s.control.leave(ctx, slices.Contains(up, s)) // which also frees the tasks that wait on it
+			}
+			return nil
+		})
+		l.tasks.Wait()
+	})
+	for _, s := range up {
+		l.sweep(ctx, s)
+	}
 	l.announce(ctx)
 }
 

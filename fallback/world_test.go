@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/interlock-go/interlock"
@@ -53,11 +53,10 @@ type process struct {
 	world *world
 
 	// Guarded by the world's mutex.
-	faults   map[int]fault
-	wakes    time.Time // until then, no request leaves and no reply arrives
-	crashed  bool
-	events   []driver.Event
-	requests int // for keys
+	faults  map[int]fault
+	wakes   time.Time // until then, no request leaves and no reply arrives
+	crashed bool
+	events  []driver.Event
 }
 
 var processes sync.Map // the host in a sim:// URL -> *process
@@ -67,9 +66,8 @@ func init() {
 		found, _ := processes.Load(u.Hosts[0])
 		p := found.(*process)
 		store, err := strconv.Atoi(u.Path[1:])
-		cfg.Params.String("alias", "")
 		return &link{
-			Driver: p.world.stores[store].Driver(cfg), process: p, store: store,
+			Driver: p.world.stores[store].Driver(cfg), world: p.world, process: p, store: store,
 			control: strings.HasSuffix(cfg.Namespace, ".fallback"),
 		}, errors.Join(err, cfg.Params.Err())
 	})
@@ -176,118 +174,48 @@ func (p *process) details(kind driver.EventKind) (details []string) {
 	return details
 }
 
-// A link is one connection from a process to a store.
-type link struct {
-	driver.Driver
-	*process
-	store   int
-	control bool
+func (p *process) lock(key string, opts ...interlock.LockOption) interlock.Lease {
+	p.world.t.Helper()
+	lease, err := p.Lock(context.Background(), key, append(opts, interlock.Wait(ttl))...)
+	must(p.world.t, err)
+	return lease
 }
 
-var errRefused = errors.New("connection refused")
-
-func (l *link) Info() driver.Info {
-	info := l.Driver.Info()
-	info.Backend, info.Fleet = "sim", true
-	return info
+// token takes key and lets it go.
+func (p *process) token(key string) int64 {
+	p.world.t.Helper()
+	lease := p.lock(key)
+	must(p.world.t, lease.Unlock(context.Background()))
+	return lease.Token()
 }
 
-func (l *link) Close(ctx context.Context) error { return l.Driver.Close(ctx) }
-
-func (l *link) fault() (f fault) {
-	var wakes time.Time
-	l.world.change(func() { wakes = l.wakes })
-	time.Sleep(time.Until(wakes))
-	l.world.change(func() {
-		if f = max(l.world.faults[l.store], l.faults[l.store]); l.crashed {
-			f = refusing
-		}
-	})
-	return f
-}
-
-// trip makes call across the link.
-func trip[T any](ctx context.Context, l *link, call func() (T, error)) (none T, _ error) {
-	switch l.fault() {
-	case refusing:
-		return none, errRefused
-	case denying:
-		return none, driver.ErrDenied
-	case blackhole:
-	case deaf:
-		_, _ = call()
-	case late:
-		delay := ttl/5 + l.world.upTo(ttl)
-		l.world.pending.Go(func() {
-			time.Sleep(delay)
-			_, _ = call()
-		})
-	default:
-		// One sleep, on the way out or on the way back, costs half as much as two.
-		delay := l.world.upTo(l.world.latency)
-		if delay%(2*time.Microsecond) == 0 {
-			time.Sleep(delay)
-			delay = 0
-		}
-		answer, err := call()
-		time.Sleep(delay)
-		l.fault()
-		return answer, err
+// expect checks the outcome of a TryLock.
+func (p *process) expect(key string, want error) {
+	p.world.t.Helper()
+	lease, err := p.TryLock(context.Background(), key)
+	if !errors.Is(err, want) {
+		p.world.t.Fatalf("TryLock(%s) = %v, want %v", key, err, want)
 	}
-	<-ctx.Done()
-	return none, ctx.Err()
-}
-
-func (l *link) Ping(ctx context.Context) error {
-	_, err := trip(ctx, l, func() (bool, error) { return true, l.Driver.Ping(ctx) })
-	return err
-}
-
-func (l *link) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Result, error) {
-	if !l.control && l.fault() == grantsNone {
-		return nil, errRefused
+	if err == nil {
+		must(p.world.t, lease.Unlock(context.Background()))
 	}
-	reqs = slices.Clone(reqs)
-	l.world.change(func() {
-		if !l.control {
-			l.requests += len(reqs)
-		}
-		for i := range reqs {
-			reqs[i].MinToken = max(reqs[i].MinToken, time.Now().Add(l.world.ahead[l.store]).UnixMicro())
-		}
-	})
-	return trip(ctx, l, func() ([]driver.Result, error) { return l.Driver.Acquire(ctx, reqs) })
 }
 
-func (l *link) Wait(ctx context.Context, ref driver.Ref) driver.Result {
-	pushed := l.Driver.Wait(ctx, ref)
-	if l.fault() != healthy {
-		<-ctx.Done()
-		return driver.Result{}
+func (p *process) expectActive(want int) {
+	p.world.t.Helper()
+	if got := p.status().Active; got != want {
+		p.world.t.Fatalf("store %d is active, want %d", got, want)
 	}
-	return pushed
 }
 
-func (l *link) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, error) {
-	if len(refs) == 0 {
-		return nil, nil
-	}
-	return trip(ctx, l, func() ([]driver.Result, error) { return l.Driver.Renew(ctx, refs) })
+// entries lists what a store holds in a namespace.
+func (w *world) entries(store int, namespace string) []driver.Entry {
+	entries, err := w.stores[store].Driver(&driver.Config{Namespace: namespace}).List(context.Background(), "")
+	must(w.t, err)
+	return entries
 }
 
-func (l *link) Release(ctx context.Context, refs []driver.Ref) ([]driver.Result, error) {
-	return trip(ctx, l, func() ([]driver.Result, error) { return l.Driver.Release(ctx, refs) })
-}
-
-func (l *link) List(ctx context.Context, key string) ([]driver.Entry, error) {
-	return trip(ctx, l, func() ([]driver.Entry, error) { return l.Driver.List(ctx, key) })
-}
-
-func (l *link) Raise(ctx context.Context, name string, n int64) (int64, error) {
-	return trip(ctx, l, func() (int64, error) { return l.Driver.Raise(ctx, name, n) })
-}
-
-func (l *link) Label(ctx context.Context, labels []driver.Label) error {
-	_, err := trip(ctx, l, func() (bool, error) { return true, l.Driver.(driver.Labeler).Label(ctx, labels) })
-	return err
+// inWorld runs test in a bubble.
+func inWorld(t *testing.T, stores int, test func(*testing.T, *world)) {
+	synctest.Test(t, func(t *testing.T) { test(t, newWorld(t, stores, 1)) })
 }
