@@ -3,7 +3,6 @@ package zookeeper
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -102,8 +101,7 @@ func (l *link) redial(_, host string, _ time.Duration) (net.Conn, error) {
 // describe calls a failure of TLS a denial only once there is no session. Until
 // then the engine must keep trying to release its entries.
 func (l *link) describe(err error) error {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	if op, ok := errors.AsType[*net.OpError](err); l.heardAt.IsZero() && (untrusted || ok && op.Op == "remote error") {
+	if l.heardAt.IsZero() && driver.CertificateRefused(err) {
 		return fmt.Errorf("%w: %w; check tls_ca, tls_cert and tls_key", driver.ErrDenied, err)
 	}
 	return fmt.Errorf("connect to ZooKeeper: %w", err)
