@@ -15,7 +15,7 @@ import (
 //   - a claim is an entry in the store, made for the waiter at the head of a
 //     line (engine_claim.go);
 //   - once granted, a claim backs leases, and passes among the waiters for one
-//     turn (engine_turn.go, engine_lease.go);
+//     turn (engine_turn.go, engine_lease.go), unless it is lost (engine_loss.go);
 //   - batchers send concurrent calls together, the heartbeat renews every claim,
 //     and the janitor releases those that no caller is waiting to see released.
 //
@@ -50,6 +50,8 @@ type engine struct {
 	waiters   int
 	unsettled int           // claims that may have an entry in the store
 	settled   chan struct{} // closed when the last of them goes, after Close
+	watchdog  *time.Timer
+	wakeAt    time.Time // when the watchdog is set for, if it is
 	events    []pendingEvent
 }
 

@@ -49,7 +49,6 @@ type claim struct {
 	// While holding.
 	node       list.Node[claim]
 	leases     list.List[lease]
-	expiry     *time.Timer
 	relabel    *time.Timer // set if List would show the wrong lease
 	guarantees *Guarantees
 }

@@ -25,6 +25,9 @@ func (e *engine) shutDown() error {
 	}
 	e.kill()
 	e.workers.Wait()
+	if e.watchdog != nil { // nothing is held now, so nothing sets it again
+		e.watchdog.Stop()
+	}
 	if closeErr := e.closeStore(max(patience(ttl)-time.Since(began), ttl/40)); closeErr != nil && err == nil {
 		err = fmt.Errorf("interlock: close: %w", storeError(closeErr))
 	}

@@ -38,10 +38,14 @@ func (e *engine) beatInterval() time.Duration {
 }
 
 func (e *engine) placedClaims() []renewal {
+	now := time.Now()
 	e.mu.Lock()
 	defer e.unlock()
 	due := make([]renewal, 0, len(e.lines))
 	for _, ln := range e.lines {
+		if t := ln.turn; t != nil && t.timer == nil && !ln.held.Empty() && now.After(t.ends) {
+			ln.turn = nil // nobody was waiting for its end
+		}
 		for c := range ln.held.All() {
 			due = append(due, renewal{c, true})
 		}

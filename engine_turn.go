@@ -1,16 +1,9 @@
 package interlock
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/interlock-go/interlock/driver"
-)
-
-var (
-	errExpired   = fmt.Errorf("%w: the store did not confirm a renewal in time", ErrLost)
-	errRemoved   = fmt.Errorf("%w: the store no longer has it", ErrLost)
-	errAbandoned = fmt.Errorf("%w: %w while the work was still running", ErrLost, ErrClosed)
 )
 
 // A turn lets an exclusive claim pass, with no round trip, among the waiters
@@ -50,7 +43,7 @@ func (e *engine) grant(c *claim, r driver.Result, now time.Time) {
 	c.endPursuit()
 	c.state, c.guarantees = holding, r.Guarantees
 	c.waiter, w.claim = nil, nil
-	c.expiry = time.AfterFunc(c.deadline.Sub(now), func() { e.checkExpiry(c) })
+	e.watch(c.deadline, now)
 	ln.held.Push(&c.node, c)
 	if w.Note != c.note {
 		e.relabelSoon(c)
@@ -116,42 +109,4 @@ func (e *engine) endTurn(c *claim) {
 		}
 	}
 	e.advance(c.line)
-}
-
-// checkExpiry runs at what was c's deadline. It depends on no I/O.
-func (e *engine) checkExpiry(c *claim) {
-	e.mu.Lock()
-	defer e.unlock()
-	if c.state != holding {
-		return
-	}
-	if now := time.Now(); passed(c.deadline, now) {
-		e.loseAndAdvance(c, errExpired)
-	} else {
-		c.expiry.Reset(c.deadline.Sub(now))
-	}
-}
-
-// lose ends the leases of a holding claim. It is released once they are out of grace.
-func (e *engine) lose(c *claim, cause error) {
-	c.stopHolding(lost)
-	for l := range c.leases.All() {
-		l.lose(cause)
-	}
-}
-
-func (e *engine) loseAndAdvance(c *claim, cause error) {
-	e.lose(c, cause)
-	e.endTurn(c)
-}
-
-func (c *claim) stopHolding(next claimState) {
-	if c.state == holding {
-		c.expiry.Stop()
-		if c.relabel != nil {
-			c.relabel.Stop()
-		}
-		c.line.held.Remove(&c.node)
-	}
-	c.state = next
 }
