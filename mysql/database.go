@@ -129,6 +129,7 @@ func (d *database) run(ctx context.Context, send func() error) error {
 			}
 			created = true
 		default:
+			d.heed(err)
 			return classify(err)
 		}
 	}

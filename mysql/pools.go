@@ -13,6 +13,7 @@ import (
 	client "github.com/go-sql-driver/mysql"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/leaserow"
 )
 
 const (
@@ -25,9 +26,10 @@ const (
 
 // pools holds the connections. A user's pool serves as both.
 type pools struct {
-	main  *sql.DB
-	gates *sql.DB // apart, so that gates can never starve a renewal
-	owned bool
+	main    *sql.DB
+	gates   *sql.DB // apart, so that gates can never starve a renewal
+	owned   bool
+	silence *leaserow.Silence // set if owned
 }
 
 func (p pools) Close(context.Context) error {
@@ -37,6 +39,14 @@ func (p pools) Close(context.Context) error {
 	// Saying goodbye to a server that has gone fails, and the sockets close regardless.
 	_ = errors.Join(p.main.Close(), p.gates.Close())
 	return nil
+}
+
+// heed drops the idle connections if err casts doubt on them.
+func (p pools) heed(err error) {
+	if p.owned && p.silence.Suspect(err) {
+		p.main.SetMaxIdleConns(0)
+		p.main.SetMaxIdleConns(mainConns)
+	}
 }
 
 func clientConfig(u *driver.URL, p *driver.Params) (*client.Config, error) {
@@ -68,7 +78,7 @@ func openPools(c *client.Config) (pools, error) {
 	if err != nil {
 		return pools{}, fmt.Errorf("%w: %w", driver.ErrConfig, err)
 	}
-	p := pools{main: sql.OpenDB(timedConnector{connector}), gates: sql.OpenDB(connector), owned: true}
+	p := pools{main: sql.OpenDB(timedConnector{connector}), gates: sql.OpenDB(connector), owned: true, silence: new(leaserow.Silence)}
 	p.main.SetMaxOpenConns(mainConns)
 	p.main.SetMaxIdleConns(mainConns)
 	p.main.SetConnMaxIdleTime(time.Minute)

@@ -92,16 +92,8 @@ func (d *database) Query(ctx context.Context, statement string) ([][]string, err
 // It is one message of the simple protocol. That needs no prepared statement from a
 // pooler, and a partition cannot part it from its commit while it has rows locked.
 func (d *database) send(ctx context.Context, script string) ([][]string, error) {
-	conn, err := d.conns.Acquire(ctx)
+	results, err := d.run(ctx, script)
 	if err != nil {
-		return nil, err
-	}
-	defer conn.Release()
-	results, err := conn.Conn().PgConn().Exec(ctx, script).ReadAll()
-	if err != nil {
-		if errorCode(err) == codeReadOnly {
-			_ = conn.Conn().Close(ctx) // so that the pool dials again, and finds the new primary
-		}
 		return nil, err
 	}
 	last := results[len(results)-1].Rows

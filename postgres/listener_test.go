@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/leaserow/sqltest"
 )
@@ -125,5 +124,5 @@ func TestWaitersPollBehindAPooler(t *testing.T) {
 			t.Fatalf("Acquire = %+v; want a quick poll", r)
 		}
 	}
-	sqltest.Contend(s, func() interlock.Locker { return s.Open() })
+	sqltest.Contend(s, s.Open)
 }

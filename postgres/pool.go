@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/leaserow"
 )
 
 const (
@@ -20,7 +21,9 @@ const (
 	// maxConns covers every call that the engine makes at once.
 	maxConns = 10
 	// connectTimeout ends the connecting that a pool goes on with after its caller has left.
-	connectTimeout = 2 * time.Second
+	connectTimeout = 5 * time.Second
+	// hostTimeout takes its place where there is another host to try.
+	hostTimeout = 2 * time.Second
 	// goodbye is how long Close gives connections to end politely.
 	goodbye = 100 * time.Millisecond
 )
@@ -28,7 +31,9 @@ const (
 // A pool holds the connections.
 type pool struct {
 	conns *pgxpool.Pool
-	sever context.CancelFunc // closes every socket; nil if the pool is the user's
+	// These are nil if the pool is the user's.
+	sever   context.CancelFunc // closes every socket
+	silence *leaserow.Silence
 }
 
 func (p pool) Close(context.Context) error {
@@ -39,6 +44,25 @@ func (p pool) Close(context.Context) error {
 		p.conns.Close()
 	}
 	return nil
+}
+
+// run sends a script on one of the connections.
+func (p pool) run(ctx context.Context, script string) (results []*pgconn.Result, err error) {
+	conn, err := p.conns.Acquire(ctx)
+	if err == nil {
+		results, err = conn.Conn().PgConn().Exec(ctx, script).ReadAll()
+		if errorCode(err) == codeReadOnly {
+			_ = conn.Conn().Close(ctx) // the server has been demoted, and dialling again finds the new primary
+		}
+		if conn.Conn().IsClosed() {
+			conn.Hijack() // or the pool would keep its place until a silent server had said goodbye
+		}
+		conn.Release()
+	}
+	if p.sever != nil && p.silence.Suspect(err) {
+		p.conns.Reset()
+	}
+	return results, err
 }
 
 func poolConfig(u *driver.URL, p *driver.Params) (*pgxpool.Config, error) {
@@ -67,7 +91,7 @@ func poolConfig(u *driver.URL, p *driver.Params) (*pgxpool.Config, error) {
 	}
 	c.Host, c.Port, c.TLSConfig, c.Fallbacks = hosts[0].Host, hosts[0].Port, hosts[0].TLSConfig, hosts[1:]
 	if len(hosts) > 1 {
-		c.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+		c.ValidateConnect, c.ConnectTimeout = pgconn.ValidateConnectTargetSessionAttrsReadWrite, hostTimeout
 	}
 	return config, nil
 }
@@ -101,7 +125,7 @@ func openPool(config *pgxpool.Config) (pool, error) {
 		sever()
 		return pool{}, fmt.Errorf("%w: %w", driver.ErrConfig, err)
 	}
-	return pool{conns: conns, sever: sever}, nil
+	return pool{conns: conns, sever: sever, silence: new(leaserow.Silence)}, nil
 }
 
 // A socket is a connection that its pool can sever.

@@ -135,7 +135,7 @@ func (s *Store) inspect(ctx context.Context, asks []*ask, fresh time.Time) error
 		case place < 0:
 			s.absent(a, r)
 		case fresh.Sub(a.expires) > s.ttl/5: // most polls need not write
-			a.renewal = r.now + s.ttl.Microseconds()
+			a.renewal = max(r.now+s.ttl.Microseconds(), r.line[place].expires+1)
 			mends.add(a.name, r.line[place].renewal(a.renewal))
 		case place >= r.line.holders():
 			a.answer(driver.Result{Status: driver.Queued, Expires: a.expires, Retry: s.attempts.queued(r, place, a.expires)})

@@ -1,10 +1,7 @@
 package leaserow
 
 import (
-	"crypto/tls"
-	"errors"
 	"fmt"
-	"net"
 
 	"github.com/interlock-go/interlock/driver"
 )
@@ -19,8 +16,7 @@ var ErrNoCreate = fmt.Errorf("%w: create=false", driver.ErrConfig)
 
 // DenyBadTLS makes ErrDenied of a certificate that either side has rejected.
 func DenyBadTLS(err error) error {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	if op, ok := errors.AsType[*net.OpError](err); untrusted || ok && op.Op == "remote error" {
+	if driver.CertificateRefused(err) {
 		return fmt.Errorf("%w: %w; check tls_ca, tls_cert and tls_key", driver.ErrDenied, err)
 	}
 	return err

@@ -192,7 +192,7 @@ func (s Site) Eventually(what string, holds func() bool) {
 // Harness returns the conformance harness for the site, with a short TTL.
 func (s Site) Harness(restart func() error) conformance.Harness {
 	const wrong = "not-the-password"
-	s = s.With("ttl=1500ms")
+	s = s.With("ttl=2s")
 	opener := func(s Site) func(context.Context) (interlock.Locker, error) {
 		return func(ctx context.Context) (interlock.Locker, error) { return interlock.Open(ctx, s.URL()) }
 	}

@@ -1,6 +1,7 @@
 package sqltest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -11,8 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/faultproxy"
 	"github.com/interlock-go/interlock/internal/leaserow"
 )
 
@@ -21,6 +25,7 @@ func Run(t *testing.T, newSite func(testing.TB) Site) {
 	for name, test := range map[string]func(Site){
 		"StoredFormat":                  storedFormat,
 		"RoundTrips":                    roundTrips,
+		"SilenceDropsIdleConnections":   silence,
 		"RepeatedAcquireKeepsOneEntry":  repeatedAcquire,
 		"BatchAnswersEachKey":           mixedBatch,
 		"WaitersPassARaisedFloor":       raisedFloor,
@@ -89,6 +94,31 @@ func CheckRoundTrips(s Site, l interlock.Locker, count func() int) {
 			s.T.Errorf("round trips: %v; want 2", trips)
 		}
 	}
+}
+
+func silence(s Site) {
+	via, proxy := s.Proxied()
+	c := connect(via)
+	proxy.SetLatency(20 * time.Millisecond)
+	s.Eventually("the pool has several connections", func() bool {
+		var callers errgroup.Group
+		for range 4 {
+			callers.Go(func() error {
+				_, err := c.List(s.Context(), "k")
+				return err
+			})
+		}
+		s.OK(callers.Wait())
+		return proxy.Stats().Open >= 4
+	})
+	trap := proxy.HoldRequest(faultproxy.Match{})
+	ctx, cancel := context.WithTimeout(s.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, err := c.List(ctx, "k")
+	s.Is(err, context.DeadlineExceeded)
+	trap.Release()
+	s.Eventually("none is left", func() bool { return proxy.Stats().Open == 0 })
+	c.acquire(driver.Granted, request("k", false))
 }
 
 func repeatedAcquire(s Site) {
