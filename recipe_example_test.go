@@ -50,7 +50,7 @@ func ExampleSemaphore() {
 		if errors.Is(err, interlock.ErrBusy) {
 			fmt.Println("full")
 		} else if err == nil {
-			defer permit.Unlock(ctx)
+			defer func() { _ = permit.Unlock(ctx) }()
 			fmt.Println("admitted")
 		}
 	}
@@ -133,7 +133,7 @@ func ExampleWatch() {
 	ctx, locker := context.Background(), exampleLocker()
 	defer locker.Close()
 	lease, _ := locker.Lock(ctx, "deploy", interlock.Note("release 42"))
-	defer lease.Unlock(ctx)
+	defer func() { _ = lease.Unlock(ctx) }()
 
 	for keys, err := range interlock.Watch(ctx, locker, "deploy") {
 		if err != nil || len(keys) == 0 {

@@ -15,13 +15,11 @@ func onceRunsOnce(c *check) {
 	var runs, skips atomic.Int32
 	job := func(context.Context, interlock.Lease) error {
 		runs.Add(1)
-		return nil
+		c.eventually(2*c.several(), "the losers to skip while the job runs", func() bool { return skips.Load() == machines-1 })
+		return c.ctx.Err()
 	}
 	c.together(machines, func(i int) {
-		ran, err := interlock.OnceAt(c.ctx, c.client(i), key, due, func(ctx context.Context, lease interlock.Lease) error {
-			c.eventually(2*c.several(), "the losers to skip while the job runs", func() bool { return skips.Load() == machines-1 })
-			return job(ctx, lease)
-		})
+		ran, err := interlock.OnceAt(c.ctx, c.client(i), key, due, job)
 		if c.ok("OnceAt", err); !ran {
 			skips.Add(1)
 		}
@@ -57,7 +55,10 @@ func leadersSucceedEachOther(c *check) {
 		c.ok("Lead", interlock.Lead(c.ctx, c.client(i), key, func(_ context.Context, lease interlock.Lease) error {
 			c.visit(&inside, 1)
 			c.within(c.promptly(), "a follower to see the leader", c.spawn(func() {
-				for leader := range interlock.WatchLeader(c.ctx, c.client(i+1), key) {
+				for leader, err := range interlock.WatchLeader(c.ctx, c.client(i+1), key) {
+					if !errors.Is(err, interlock.ErrUnavailable) {
+						c.ok("WatchLeader", err)
+					}
 					if leader != nil && leader.Note == name && leader.Token == lease.Token() {
 						return
 					}
@@ -132,7 +133,7 @@ func lostPartyIsTold(c *check) {
 	c.evict(key, true)
 	c.is("Barrier.Wait after a loss", c.outcome(c.several(), "Barrier.Wait", lost), interlock.ErrLost)
 	first := c.seated(c.b, key, 2)
-	c.pass(c.arrive(c.a, key, 2), first)
+	c.pass(first, c.arrive(c.a, key, 2))
 }
 
 // What a crashed party leaves, until it expires, is a permit that never answers.
@@ -143,7 +144,7 @@ func crashedPartyDoesNotCount(c *check) {
 	c.sleep(c.ttl/4, live.done)
 	c.waiting(live)
 	c.unlock(remains)
-	c.pass(c.arrive(c.b, key, 2), live)
+	c.pass(live, c.arrive(c.b, key, 2))
 }
 
 func breakFreesOneHolder(c *check) {

@@ -31,7 +31,7 @@ func Example() {
 		if err != nil {
 			return err
 		}
-		defer tx.Rollback()
+		defer func() { _ = tx.Rollback() }()
 		if err := fence.MySQL(ctx, tx, lease.Key(), lease.Token()); err != nil {
 			return err // fence.ErrStale if a later holder has been here
 		}

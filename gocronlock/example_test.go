@@ -19,7 +19,7 @@ func Example() {
 
 	hourly, _ := gocronlock.NewLocker(locker, time.Hour)
 	scheduler, _ := gocron.NewScheduler(gocron.WithDistributedLocker(hourly))
-	defer scheduler.Shutdown()
+	defer func() { _ = scheduler.Shutdown() }()
 
 	job, _ := scheduler.NewJob(gocron.CronJob("0 * * * *", false), gocron.NewTask(func() {
 		fmt.Println("sending the report")

@@ -44,14 +44,13 @@ func (f *fleet) locker() interlock.Locker {
 }
 
 // schedule starts a scheduler that has the job due a minute from now, and every minute after.
-func (f *fleet) schedule(id int, option gocron.SchedulerOption) gocron.Scheduler {
+func (f *fleet) schedule(id int, option gocron.SchedulerOption) {
 	s, err := gocron.NewScheduler(option, gocron.WithStopTimeout(time.Hour))
 	f.must(err)
 	f.Cleanup(func() { _ = s.Shutdown() })
 	_, err = s.NewJob(gocron.DurationJob(time.Minute), gocron.NewTask(f.job, id), gocron.WithName("job"))
 	f.must(err)
 	s.Start()
-	return s
 }
 
 func (f *fleet) job(id int) {

@@ -117,7 +117,7 @@ func (s *shop) pauseAHolder(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer paused.Unlock(ctx)
+	defer func() { _ = paused.Unlock(ctx) }()
 	seen, err := s.stock.readFenced(ctx, paused.Token())
 	if err != nil {
 		return err

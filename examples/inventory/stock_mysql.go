@@ -85,7 +85,7 @@ func (s mysqlStock) transact(ctx context.Context, work func(*sql.Tx) error) erro
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback()
+	defer func() { _ = tx.Rollback() }()
 	if err := work(tx); err != nil {
 		return err
 	}
