@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -39,34 +40,25 @@ func newScratch(route config.Route) (*scratch, error) {
 	params.Set("min_token", u.Query["min_token"])
 	s.minToken = params.Int("min_token", 0) // Open reports a bad one
 
-	// A wrapper's namespaces are on the URLs that follow it.
+	// Each URL that follows a wrapper's may have a namespace of its own.
 	head, members := strings.TrimSpace(route.URL), ""
 	for _, member := range slices.Backward(u.Members) {
-		head = strings.TrimSpace(strings.TrimSuffix(head, member))
-		if member, err = s.move(member); err != nil {
+		parsed, err := driver.ParseURL(member)
+		if err != nil {
 			return nil, err
 		}
-		members = " " + member + members
+		head = strings.TrimSpace(strings.TrimSuffix(head, member))
+		members = " " + s.move(member, cmp.Or(parsed.Query["namespace"], u.Query["namespace"])) + members
 	}
-	if members == "" {
-		head, err = s.move(head)
-	}
+	head = s.move(head, u.Query["namespace"])
 	s.url, s.strictURL = head+members, withParam(head, "order", "strict")+members
-	return s, err
+	return s, nil
 }
 
-// move points one store's URL at the scratch namespace.
-func (s *scratch) move(address string) (string, error) {
-	u, err := driver.ParseURL(address)
-	if err != nil {
-		return "", err
-	}
-	namespace := strings.Trim(u.Query["namespace"], "/")
-	if namespace == "" {
-		namespace = driver.DefaultNamespace
-	}
-	namespace = namespace[:min(len(namespace), driver.MaxNamespace-len(s.suffix))]
-	return withParam(address, "namespace", namespace+s.suffix), nil
+// move points a URL at the scratch namespace that lies beside namespace.
+func (s *scratch) move(address, namespace string) string {
+	namespace = cmp.Or(strings.Trim(namespace, "/"), driver.DefaultNamespace)
+	return withParam(address, "namespace", namespace[:min(len(namespace), driver.MaxNamespace-len(s.suffix))]+s.suffix)
 }
 
 // withParam sets a parameter in a well-formed URL.

@@ -94,7 +94,7 @@ func TestScratchMovesEveryNamespace(t *testing.T) {
 		"redis://:a%3Fb@h":                                            "redis://:a%3Fb@h?namespace=interlock*",
 		" etcd://h/?NameSpace=/a/b/&ttl=2s ":                          "etcd://h/?namespace=a%2Fb*&ttl=2s",
 		"redis://h?namespace=":                                        "redis://h?namespace=interlock*",
-		"both://?x=y a://h  a://h?namespace=own":                      "both://?x=y a://h?namespace=interlock* a://h?namespace=own*",
+		"both://?namespace=n a://h  a://h?namespace=own":              "both://?namespace=n* a://h?namespace=n* a://h?namespace=own*",
 		"a://h?namespace=" + strings.Repeat("n", driver.MaxNamespace): "a://h?namespace=" + strings.Repeat("n", driver.MaxNamespace-19) + "*",
 	} {
 		s, err := newScratch(config.Route{URL: url})
