@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
@@ -84,8 +85,9 @@ func (l *ledger) poll(ctx context.Context, enough quorum, ask func(context.Conte
 func (l *ledger) raise(ctx context.Context, enough quorum, name string, n int64) (int64, error) {
 	spread := func(n int64) (int64, error) {
 		for {
+			began := time.Now()
 			old, err := l.poll(ctx, enough, func(ctx context.Context, s *store) (int64, error) { return s.raise(ctx, name, n) })
-			if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil { // the caller may have longer than a poll
+			if err == nil || ctx.Err() != nil || time.Since(began) < l.timing().patience() { // the caller may have longer than a poll
 				return old, err
 			}
 		}

@@ -55,7 +55,7 @@ func TestConformance(t *testing.T) {
 
 	// The suite mostly waits, so several run together whatever -parallel is.
 	var suites errgroup.Group
-	suites.SetLimit(3)
+	suites.SetLimit(2)
 	for _, tt := range []struct {
 		name, wrapper string
 		servers       []server

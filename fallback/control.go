@@ -1,7 +1,9 @@
 package fallback
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -15,12 +17,12 @@ import (
 const (
 	controlSuffix = ".fallback" // added to the store's namespace
 	memberKey     = "member"    // held shared by every process, with its roster as the note
+	vetoKey       = "veto"      // held shared by those that veto, with a ballot as the note
 	idRegister    = "id"
 )
 
 func idMark(id int64) string           { return "id/" + strconv.FormatInt(id, 10) }
 func useKey(store int) string          { return "use/" + strconv.Itoa(store) }
-func vetoKey(store int) string         { return "veto/" + strconv.Itoa(store) }
 func ceilingRegister(store int) string { return "ceil/" + strconv.Itoa(store) }
 
 // A control is a Locker on one store's control namespace.
@@ -34,7 +36,9 @@ type control struct {
 	opponents [maxStores][]string // the other processes that veto each store, if it votes
 	enrolment
 
-	vetoes [maxStores]interlock.Lease // owned by the store's probe
+	// Owned by the store's probe.
+	veto   interlock.Lease
+	ballot string // its note
 }
 
 // A controlStore is the driver under a control.
@@ -79,52 +83,71 @@ func (c *control) leave(ctx context.Context, up bool) {
 	_ = c.Close() // what it could not release expires
 }
 
-// visit checks the store's id and, on a voter, trades vetoes (rule 5).
+// A ballot is one process's vetoes (rule 5).
+type ballot struct {
+	Process string `json:"process"`
+	Against []int  `json:"against"`
+}
+
+// visit sees to the store's id and, on a voter, trades vetoes.
 func (f *fleet) visit(ctx context.Context, s *store) (err error) {
-	c := s.control
-	id, mine := c.id, f.vetoes
-	if !f.votersUp() {
-		mine = vetoes{} // only some would see them, and the fleet would split over the target
+	c, mine := s.control, ballot{Process: f.process}
+	for i := range f.stores {
+		// Without a majority only some would see it, and the fleet would split over the target.
+		if f.vetoes.against(i) && f.votersUp() {
+			mine.Against = append(mine.Against, i)
+		}
 	}
 	step := func(io func(context.Context) error) {
 		if err == nil {
 			err = f.probeStep(ctx, s, io)
 		}
 	}
-	step(func(ctx context.Context) (err error) { id, err = c.identify(ctx, id); return err })
+	id := c.id
+	if !c.showing() {
+		step(func(ctx context.Context) (err error) { id, err = c.identify(ctx, id); return err })
+	}
 	var opponents [maxStores][]string
-	for i := 0; i < f.count && s.index >= f.firstVoter(); i++ {
-		step(func(ctx context.Context) (err error) {
-			if err = c.veto(ctx, i, mine.against(i), f.process); err == nil {
-				opponents[i], err = c.others(ctx, i, f.process)
-			}
-			return err
-		})
+	if s.index >= f.firstVoter() {
+		step(func(ctx context.Context) error { return c.cast(ctx, mine) })
+		step(func(ctx context.Context) (err error) { opponents, err = c.tally(ctx, f.process); return err })
 	}
 	c.id, c.opponents, c.answering = id, opponents, err == nil
-	if err != nil {
-		return err
-	}
-	return c.failure // a store that answers may yet refuse to grant, as after a restart
+	return cmp.Or(err, c.failure) // a store that answers may yet refuse to grant, as after a restart
 }
 
-func (c *control) veto(ctx context.Context, store int, wanted bool, process string) (err error) {
-	if held := c.vetoes[store]; held != nil && (!wanted || held.Err() != nil) {
-		_ = held.Unlock(ctx) // it is retried in the background
-		c.vetoes[store] = nil
+// cast shows the new ballot before it withdraws the old, so that no veto blinks.
+func (c *control) cast(ctx context.Context, b ballot) (err error) {
+	old, note := c.veto, asNote(b)
+	if old != nil && old.Err() == nil && note == c.ballot {
+		return nil
 	}
-	if wanted && c.vetoes[store] == nil {
-		c.vetoes[store], err = c.TryLock(ctx, vetoKey(store), interlock.Shared(), interlock.Note(process))
+	c.veto, c.ballot = nil, note
+	if len(b.Against) > 0 {
+		c.veto, err = c.TryLock(ctx, vetoKey, interlock.Shared(), interlock.Note(note))
+	}
+	if old != nil {
+		_ = old.Unlock(ctx) // it is retried in the background
 	}
 	return err
 }
 
-func (c *control) others(ctx context.Context, store int, process string) (names []string, err error) {
-	entries, err := c.List(ctx, vetoKey(store))
+// tally returns the other processes that veto each store.
+func (c *control) tally(ctx context.Context, self string) (opponents [maxStores][]string, err error) {
+	entries, err := c.List(ctx, vetoKey)
 	for _, e := range entries {
-		if e.Note != process {
-			names = append(names, e.Note)
+		var b ballot
+		_ = json.Unmarshal([]byte(e.Note), &b) // a spoilt ballot vetoes nothing
+		for i := range opponents {
+			if b.Process != self && slices.Contains(b.Against, i) {
+				opponents[i] = append(opponents[i], b.Process)
+			}
 		}
 	}
-	return names, err
+	return opponents, err
+}
+
+func asNote[T ballot | roster](value T) string {
+	text, _ := json.Marshal(value) // these have only strings and numbers
+	return string(text)
 }

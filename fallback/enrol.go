@@ -21,13 +21,15 @@ type enrolment struct {
 	tried    string // the latest roster that was accepted, refused or could not be shown
 	failure  error  // why the latest attempt failed
 	disputed time.Time
-	member   interlock.Lease
+	member   interlock.Lease // on memberKey
 }
+
+func (e *enrolment) showing() bool { return e.member != nil && e.member.Err() == nil }
 
 // identify returns an id of the store: known, unless that is zero.
 // Processes that find a store blank at the same moment each make one up, so a
-// store keeps a mark for every id that is its own. Each probe sets the mark
-// again, in case the store has lost its data.
+// store keeps a mark for every id that is its own. Given a known id, it sets
+// the mark again, in case the store has lost its data.
 func (c *control) identify(ctx context.Context, known int64) (id int64, err error) {
 	blank := false
 	if id = known; id == 0 {
@@ -58,7 +60,7 @@ func (f *fleet) roster(here *store) roster {
 // vetted reports whether every store that answers has had its say on the roster.
 func (f *fleet) vetted() bool {
 	return !slices.ContainsFunc(f.stores, func(s *store) bool {
-		return s.control.answering && s.control.tried != f.roster(s).note()
+		return s.control.answering && s.control.tried != asNote(f.roster(s))
 	})
 }
 
@@ -79,13 +81,19 @@ func (f *fleet) enrol(ctx context.Context, s *store) {
 		return
 	}
 	mine := f.roster(s)
-	note := mine.note()
-	if c.member != nil && c.member.Err() == nil && c.accepted == note {
+	note := asNote(mine)
+	if c.showing() && c.accepted == note {
 		return
 	}
-	isNew := c.accepted != note
+	member, isNew := c.member, c.accepted != note
 	var err error
-	f.unlocked(func() { err = f.join(ctx, c, mine, isNew) })
+	f.unlocked(func() {
+		if member != nil {
+			_ = member.Unlock(ctx) // it is retried in the background
+		}
+		member, err = f.join(ctx, c, mine, isNew)
+	})
+	c.member = member
 
 	if _, stranger := errors.AsType[strangerError](err); !stranger {
 		c.disputed = time.Time{}
@@ -93,7 +101,7 @@ func (f *fleet) enrol(ctx context.Context, s *store) {
 		if c.disputed.IsZero() {
 			c.disputed = time.Now()
 		}
-		if time.Since(c.disputed) < f.timing().ttl/4 {
+		if time.Since(c.disputed) < f.timing().tick()*7/2 {
 			return
 		}
 		err = configErrorf("%w", err)
@@ -111,27 +119,24 @@ type strangerError struct{ error }
 // join looks at the members before it shows its roster, so that a wrong one
 // disturbs nobody, and again after, so that one of two newcomers sees the other.
 // It is called without the mutex, as are the methods below.
-func (f *fleet) join(ctx context.Context, c *control, mine roster, vet bool) (err error) {
-	c.resign(ctx)
+func (f *fleet) join(ctx context.Context, c *control, mine roster, vet bool) (interlock.Lease, error) {
+	var err error
 	if vet {
-		if err := f.compare(ctx, c, mine); err != nil {
-			return err
-		}
+		err = f.compare(ctx, c, mine)
+	} else { // the lease was lost, and the store's mark may have gone with it
+		_, err = c.identify(ctx, mine.Stores[mine.Here].ID)
 	}
-	c.member, err = c.TryLock(ctx, memberKey, interlock.Shared(), interlock.Note(mine.note()))
+	if err != nil {
+		return nil, err
+	}
+	member, err := c.TryLock(ctx, memberKey, interlock.Shared(), interlock.Note(asNote(mine)))
 	if err == nil && vet {
 		if err = f.compare(ctx, c, mine); err != nil {
-			c.resign(ctx)
+			_ = member.Unlock(ctx)
+			return nil, err
 		}
 	}
-	return err
-}
-
-func (c *control) resign(ctx context.Context) {
-	if c.member != nil {
-		_ = c.member.Unlock(ctx) // it is retried in the background
-		c.member = nil
-	}
+	return member, err
 }
 
 func (f *fleet) compare(ctx context.Context, c *control, mine roster) error {

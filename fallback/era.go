@@ -86,7 +86,11 @@ func (f *fleet) liftCeiling(ctx context.Context, v *store) {
 		return
 	}
 	j := f.era.store.index
-	ceiling := min(max(time.Now().UnixMicro(), f.latest)+f.timing().ttl.Microseconds()/2, driver.MaxToken)
+	next, lead := max(time.Now().UnixMicro(), f.latest), f.timing().ttl.Microseconds()/2
+	if f.ceilings[v.index][j] > next+lead/2 {
+		return // spares the voter a write
+	}
+	ceiling := min(next+lead, driver.MaxToken)
 	if f.bounded(ctx, func(ctx context.Context) error {
 		_, err := v.control.Raise(ctx, ceilingRegister(j), ceiling)
 		return err

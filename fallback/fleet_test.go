@@ -354,19 +354,19 @@ func TestControlLayout(t *testing.T) {
 		w.open("fallback:// @0?namespace=a @1?namespace=b/c")
 		time.Sleep(ttl)
 		var got []string
-		id := regexp.MustCompile(`[1-9]\d{3,}`)
+		id, process := regexp.MustCompile(`[1-9]\d{3,}`), regexp.MustCompile(`"process":"\w+"`)
 		control := w.stores[1].Driver(&driver.Config{Namespace: "b/c.fallback"})
 		registers := []string{"id", "ceil/1"}
 		for _, e := range w.entries(1, "b/c.fallback") {
-			if got = append(got, fmt.Sprint(e.Key, " ", e.Shared)); e.Key == "member" {
-				got = append(got, id.ReplaceAllString(e.Note, "N"))
+			note := process.ReplaceAllString(e.Note, `"process":P`)
+			if got = append(got, fmt.Sprint(e.Key, " ", e.Shared, " ", id.ReplaceAllString(note, "N"))); e.Key == "member" {
 				registers = append(registers, "id/"+id.FindString(e.Note))
 			}
 		}
 		want := []string{
-			"member true",
-			`{"here":1,"stores":[{"backend":"sim","namespace":"a","id":0},{"backend":"sim","namespace":"b/c","id":N}]}`,
-			"use/1 true", "veto/0 true",
+			`member true {"here":1,"stores":[{"backend":"sim","namespace":"a","id":0},{"backend":"sim","namespace":"b/c","id":N}]}`,
+			`use/1 true `,
+			`veto true {"process":P,"against":[0]}`,
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("got %q\nwant %q", got, want)

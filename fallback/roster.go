@@ -21,11 +21,6 @@ type listing struct {
 	ID        int64  `json:"id"` // zero until the process has reached the store
 }
 
-func (r roster) note() string {
-	text, _ := json.Marshal(r) // it has only strings and numbers
-	return string(text)
-}
-
 func (r roster) String() string {
 	names := make([]string, len(r.Stores))
 	for i, s := range r.Stores {

@@ -17,11 +17,11 @@ import (
 const firstContactLimit = 2 * time.Second
 
 // survey waits for a fresh probe of every store, and reports an error unless
-// enough of them answered. A probe is in more of a hurry than its caller, so one
-// that timed out is repeated.
+// enough of them answered. A probe has less time than the caller, so one that
+// timed out is not the last word.
 func (l *ledger) survey(ctx context.Context, enough func() bool) error {
-	for {
-		if err := l.probeAll(ctx); err != nil {
+	for hurry := true; ; hurry = false {
+		if err := l.probeAll(ctx, hurry); err != nil {
 			return cmp.Or(l.outages(), err)
 		}
 		// Wrong credentials or settings are better found now than when the store is needed.
@@ -39,11 +39,11 @@ func (l *ledger) survey(ctx context.Context, enough func() bool) error {
 	}
 }
 
-// probeAll starts the background tasks, the first time.
-func (l *ledger) probeAll(ctx context.Context) error {
+// probeAll waits for the next round of probes. The first call starts the background tasks.
+func (l *ledger) probeAll(ctx context.Context, hurry bool) error {
 	var begun [maxStores]int
 	for i, s := range l.stores {
-		if begun[i] = s.probesBegun; l.started {
+		if begun[i] = s.probesBegun; l.started && hurry {
 			s.probeNow.ring()
 		}
 	}
