@@ -3,6 +3,7 @@ package redis_test
 import (
 	"context"
 	"net"
+	"sync"
 	"testing"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -15,8 +16,17 @@ import (
 	"github.com/interlock-go/interlock/redis"
 )
 
+// The suites mostly wait, so they run together whatever -parallel is.
 func TestConformance(t *testing.T) {
 	t.Parallel()
+	var suites sync.WaitGroup
+	for name, suite := range map[string]func(*testing.T){"Single": conformAlone, "Sentinel": conformUnderSentinel, "Cluster": conformOnCluster} {
+		suites.Go(func() { t.Run(name, suite) })
+	}
+	suites.Wait()
+}
+
+func conformAlone(t *testing.T) {
 	server := rt.Start(t, "--appendonly", "yes", "--appendfsync", "no") // enough to outlive a kill
 	const params = "?restart_wait=0s&ttl=2s"
 	conformance.Run(t, conformance.Harness{
@@ -38,8 +48,7 @@ func TestConformance(t *testing.T) {
 
 // The faulty network is reached through go-redis clients with default settings,
 // which ignore deadlines and repeat commands.
-func TestConformanceUnderSentinel(t *testing.T) {
-	t.Parallel()
+func conformUnderSentinel(t *testing.T) {
 	group := rt.Keep(testserver.StartRedisSentinel())(t)
 	for _, sentinel := range group.Sentinels { // a busy machine must not cause a failover
 		rt.Do(t, sentinel, "SENTINEL", "SET", testserver.SentinelMaster, "down-after-milliseconds", "60000")
@@ -51,7 +60,7 @@ func TestConformanceUnderSentinel(t *testing.T) {
 		OpenDenied: rt.Opener(url + "&sentinel_user=nobody&sentinel_password=" + rt.Password),
 		Password:   rt.Password,
 		OpenVia: func(ctx context.Context, route func(string) string) (interlock.Locker, error) {
-			return owning(ctx, goredis.NewFailoverClient(&goredis.FailoverOptions{
+			return borrowing(ctx, t, goredis.NewFailoverClient(&goredis.FailoverOptions{
 				MasterName: testserver.SentinelMaster, SentinelAddrs: group.Sentinels.Addrs(), Dialer: dialVia(route),
 			}))
 		},
@@ -59,8 +68,7 @@ func TestConformanceUnderSentinel(t *testing.T) {
 	})
 }
 
-func TestConformanceOnCluster(t *testing.T) {
-	t.Parallel()
+func conformOnCluster(t *testing.T) {
 	cluster := rt.Keep(testserver.StartRedisCluster(3))(t)
 	url := cluster.URL() + "&ttl=2s"
 	conformance.Run(t, conformance.Harness{
@@ -69,7 +77,7 @@ func TestConformanceOnCluster(t *testing.T) {
 		OpenDenied: rt.Opener("redis+cluster://nobody:" + rt.Password + "@" + cluster.Addrs()[0]),
 		Password:   rt.Password,
 		OpenVia: func(ctx context.Context, route func(string) string) (interlock.Locker, error) {
-			return owning(ctx, goredis.NewClusterClient(&goredis.ClusterOptions{Addrs: cluster.Addrs(), Dialer: dialVia(route)}))
+			return borrowing(ctx, t, goredis.NewClusterClient(&goredis.ClusterOptions{Addrs: cluster.Addrs(), Dialer: dialVia(route)}))
 		},
 		Scratch: true,
 	})
@@ -81,22 +89,7 @@ func dialVia(route func(string) string) func(context.Context, string, string) (n
 	}
 }
 
-// owning returns a Locker that takes client with it when it closes.
-func owning(ctx context.Context, client goredis.UniversalClient) (interlock.Locker, error) {
-	l, err := redis.New(ctx, client, interlock.WithTTL(ttl), redis.WithRestartWait(0))
-	if err != nil {
-		_ = client.Close()
-		return nil, err
-	}
-	return owner{l, client}, nil
-}
-
-type owner struct {
-	interlock.Locker
-	client goredis.UniversalClient
-}
-
-func (o owner) Close() error {
-	defer o.client.Close()
-	return o.Locker.Close()
+// borrowing returns a Locker over a client that lasts as long as the test.
+func borrowing(ctx context.Context, t *testing.T, client goredis.UniversalClient) (interlock.Locker, error) {
+	return redis.New(ctx, rt.Keep(client, nil)(t), interlock.WithTTL(ttl), redis.WithRestartWait(0))
 }

@@ -105,6 +105,25 @@ func TestSentinelFailover(t *testing.T) {
 	}
 }
 
+func TestClusterFailover(t *testing.T) {
+	t.Parallel()
+	cluster := rt.Keep(testserver.StartRedisCluster(1))(t)
+	old := cluster.RedisGroup[0]
+	replica := rt.Keep(cluster.StartReplica(old))(t)
+	testserver.Must(t, old.Await(testserver.Port(replica.Addr), "CLUSTER", "SLOTS"))
+	url := cluster.URL() + "&ttl=40s"
+	a, b := rt.Open(t, url), rt.Open(t, url)
+	held := rt.Lock(t, a, "k")
+	granted := rt.Queue(t, b, "k")
+
+	old.Kill()
+	rt.Do(t, replica, "CLUSTER", "FAILOVER", "TAKEOVER")
+	rt.Unlock(t, held)
+	if next := granted(); next.Token() <= held.Token() {
+		t.Errorf("token %d follows %d", next.Token(), held.Token())
+	}
+}
+
 func TestLockMovesWithItsSlot(t *testing.T) {
 	t.Parallel()
 	cluster := rt.Keep(testserver.StartRedisCluster(2))(t)

@@ -14,6 +14,8 @@ import (
 )
 
 const (
+	// longestWait bounds one WAIT, so that a long TTL does not hide a lost replica.
+	longestWait = time.Second
 	// recountAfter is how long a count of replicas is trusted.
 	recountAfter = time.Second
 	// replicaSilence is how long a replica can go unheard and still count as
@@ -75,7 +77,7 @@ func (s *store) runAndWait(ctx context.Context, p *primary, calls []*redisnode.C
 		return 0, 0
 	}
 	// WAIT covers only its own connection's writes, so it shares the round trip.
-	wait := goredis.NewIntCmd(ctx, "wait", needed, (s.TTL / 16).Milliseconds())
+	wait := goredis.NewIntCmd(ctx, "wait", needed, min(s.TTL/16, longestWait).Milliseconds())
 	info := goredis.NewStringCmd(ctx, "info", "replication")
 	var after []goredis.Cmder
 	if needed > 0 {

@@ -181,7 +181,7 @@ func survey[T any](ctx context.Context, s *store, ask func(*redisnode.Node) (T, 
 			continue
 		case <-enough:
 		case <-ctx.Done():
-		case <-s.closed:
+		case <-s.crew.Dismissed():
 		}
 		break
 	}

@@ -42,7 +42,7 @@ func (s *store) conduct(ctx context.Context, p *poll) {
 	select {
 	case <-p.done:
 	case <-ctx.Done():
-	case <-s.closed:
+	case <-s.crew.Dismissed():
 	}
 }
 

@@ -23,7 +23,6 @@ type store struct {
 	lanes    []*lane
 	quorum   int
 	patience time.Duration // for a server that is slower than the majority
-	closed   chan struct{}
 
 	nextToken atomic.Int64 // brings along a server whose floor has fallen behind
 
@@ -38,7 +37,6 @@ func newStore(nodes []*redisnode.Node, namespace string, settings redisnode.Sett
 		crew:     redisnode.NewCrew(),
 		quorum:   len(nodes)/2 + 1,
 		patience: min(settings.TTL/40, 50*time.Millisecond),
-		closed:   make(chan struct{}),
 		ballots:  map[string]*ballot{},
 	}
 	for i, node := range nodes {
@@ -123,7 +121,6 @@ func (s *store) Close(ctx context.Context) error {
 		sleep(ctx, 100*time.Microsecond)
 	}
 	return s.crew.Dismiss(ctx, func() error {
-		close(s.closed)
 		var errs []error
 		for _, l := range s.lanes {
 			errs = append(errs, l.node.Close())

@@ -3,8 +3,10 @@ package redisnode
 import (
 	"embed"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -16,26 +18,29 @@ import (
 var sources embed.FS
 
 var (
-	acquireScript = newScript("common", "queue", "acquire")
-	renewScript   = newScript("common", "queue", "renew")
-	releaseScript = newScript("common", "queue", "release")
-	labelScript   = newScript("common", "queue", "label")
-	listScript    = newScript("common", "queue", "list")
+	acquireScript = newScript("acquire")
+	renewScript   = newScript("renew")
+	releaseScript = newScript("release")
+	labelScript   = newScript("label")
+	listScript    = newScript("list")
 	raiseScript   = newScript("raise")
 )
 
 type script struct{ source, hash string }
 
-func newScript(files ...string) *script {
-	var source []byte
-	for _, file := range files {
-		text, err := sources.ReadFile("lua/" + file + ".lua")
-		if err != nil {
-			panic(err)
-		}
-		source = append(source, text...)
+var include = regexp.MustCompile(`(?m)^--#include \w+$`)
+
+func newScript(name string) *script {
+	source := include.ReplaceAllStringFunc(readLua(name), func(line string) string { return readLua(strings.Fields(line)[1]) })
+	return &script{source: source, hash: goredis.NewScript(source).Hash()}
+}
+
+func readLua(name string) string {
+	text, err := sources.ReadFile("lua/" + name + ".lua")
+	if err != nil {
+		panic(err)
 	}
-	return &script{source: string(source), hash: goredis.NewScript(string(source)).Hash()}
+	return strings.ReplaceAll(string(text), "\r\n", "\n") // as a checkout on Windows may have it
 }
 
 // The answers in common.lua. Any above zero is a grant.

@@ -34,6 +34,9 @@ func (c *Crew) Go(work func(context.Context)) bool {
 	return true
 }
 
+// Dismissed is closed once Dismiss has been called.
+func (c *Crew) Dismissed() <-chan struct{} { return c.ctx.Done() }
+
 // Dismiss tells the goroutines to end, calls hangUp to free those that are
 // blocked on a connection, and waits for them for as long as ctx allows.
 func (c *Crew) Dismiss(ctx context.Context, hangUp func() error) error {

@@ -60,7 +60,7 @@ func (l Layout) floorOf(key string) string {
 	return l.floor("")
 }
 
-// queue must agree with queue_of in common.lua.
+// queue must agree with queue_of in entries.lua, and acquire.lua.
 func (l Layout) queue(key string) []string {
 	lock := l.Lock(key)
 	base := lock + "{" + lock + "}"

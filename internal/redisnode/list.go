@@ -81,7 +81,7 @@ func (n *Node) list(ctx context.Context, s Scripts, keys []string, withForeign b
 	return all, nil
 }
 
-// parseEntry reads what encode in common.lua writes.
+// parseEntry reads what encode in entries.lua writes.
 func parseEntry(key, text string, held bool) (Listed, error) {
 	const token, since, id, mode, place, ownerSize, label, fieldCount = 1, 3, 5, 6, 7, 9, 10, 11
 	fields := strings.SplitN(text, " ", fieldCount)

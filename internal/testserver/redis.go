@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,7 +60,7 @@ func startRedis(arguments func(*Process) ([]string, error)) (*Redis, error) {
 	if err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
-	args = append(args[:len(args):len(args)], "--bind", "127.0.0.1", "--port", Port(p.Addr), "--save", "", "--repl-diskless-sync-delay", "0")
+	args = append(slices.Clip(args), "--bind", "127.0.0.1", "--port", Port(p.Addr), "--save", "", "--repl-diskless-sync-delay", "0")
 	r := &Redis{Process: p}
 	p.Command = func() *exec.Cmd { return exec.Command(program, args...) }
 	p.Ready = func(context.Context) error {

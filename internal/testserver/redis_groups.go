@@ -142,12 +142,7 @@ type RedisCluster struct{ RedisGroup }
 
 // StartRedisCluster starts n primaries, each with args, and waits until they serve.
 func StartRedisCluster(n int, args ...string) (RedisCluster, error) {
-	g, err := startRedisGroup(n, func() (*Redis, error) {
-		return startRedis(func(*Process) ([]string, error) {
-			bus, err := FreeAddr()
-			return append([]string{"--cluster-enabled", "yes", "--cluster-port", Port(bus)}, args...), err
-		})
-	})
+	g, err := startRedisGroup(n, func() (*Redis, error) { return startClusterNode(args) })
 	if err != nil {
 		return RedisCluster{}, err
 	}
@@ -158,6 +153,41 @@ func StartRedisCluster(n int, args ...string) (RedisCluster, error) {
 	return c, nil
 }
 
+func startClusterNode(args []string) (*Redis, error) {
+	return startRedis(func(*Process) ([]string, error) {
+		bus, err := FreeAddr()
+		return append([]string{"--cluster-enabled", "yes", "--cluster-port", Port(bus)}, args...), err
+	})
+}
+
+// StartReplica adds a replica of one of the primaries. The caller closes it.
+func (c RedisCluster) StartReplica(primary *Redis) (*Redis, error) {
+	id, err := primary.Do("CLUSTER", "MYID")
+	if err != nil {
+		return nil, err
+	}
+	r, err := startClusterNode(nil)
+	if err != nil {
+		return nil, err
+	}
+	if err = meet(c.RedisGroup, r); err == nil {
+		err = errors.Join(r.Await("OK", "CLUSTER", "REPLICATE", id), primary.Await("state=online", "INFO", "replication"))
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func meet(members RedisGroup, newcomer *Redis) error {
+	bus, err := newcomer.Do("CONFIG", "GET", "cluster-port")
+	for _, member := range members {
+		_, meetErr := member.Do("CLUSTER", "MEET", "127.0.0.1", Port(newcomer.Addr), strings.TrimPrefix(bus, "cluster-port\n"))
+		err = errors.Join(err, meetErr)
+	}
+	return err
+}
+
 func (c RedisCluster) form() error {
 	const slots = 16384
 	n := len(c.RedisGroup)
@@ -165,12 +195,7 @@ func (c RedisCluster) form() error {
 	for i, r := range c.RedisGroup {
 		_, epochErr := r.Do("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
 		_, slotsErr := r.Do("CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(i*slots/n), strconv.Itoa((i+1)*slots/n-1))
-		bus, busErr := r.Do("CONFIG", "GET", "cluster-port")
-		errs = append(errs, epochErr, slotsErr, busErr)
-		for _, earlier := range c.RedisGroup[:i] {
-			_, err := earlier.Do("CLUSTER", "MEET", "127.0.0.1", Port(r.Addr), strings.TrimPrefix(bus, "cluster-port\n"))
-			errs = append(errs, err)
-		}
+		errs = append(errs, epochErr, slotsErr, meet(c.RedisGroup[:i], r))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err

@@ -2,7 +2,40 @@
 -- place is "-" to not wait, "0" for the end of the line, or a Redlock ticket.
 -- Each answer is followed by a token.
 
-local inbox = ARGV[#ARGV]
+--#include common
+--#include tokens
+
+local wait = restart_wait_left()
+if wait > 0 then
+  return redis.error_reply('RESTARTED ' .. digits(wait))
+end
+
+-- A key can be free and yet have a line, once another client's lock has gone.
+local queues = {}
+for i = 2, #ARGV - 1 do
+  queues[i - 1] = KEYS[i] .. '{' .. KEYS[i] .. '}entries'
+end
+local any_queue = call('EXISTS', unpack(queues)) > 0
+
+-- Tokens need only rise within a key, so the free keys of a batch share theirs.
+local count, inbox = tonumber(token_count), ARGV[#ARGV]
+local first = reserve(count, 0)
+local rest_of_stamp = ' ' .. token_count .. ' ' .. digits(clock()) .. ' ' .. inbox .. ' '
+local stamp = 'il1 ' .. digits(first) .. rest_of_stamp
+
+local answers, contended = {}, false
+for i = 2, #ARGV - 1 do
+  local has_queue = any_queue and call('EXISTS', queues[i - 1]) == 1
+  local taken = not has_queue and call('SET', KEYS[i], stamp .. ARGV[i], 'NX', 'PX', ttl)
+  answers[2 * i - 3], answers[2 * i - 2] = taken and count, first
+  contended = contended or not taken
+end
+if not contended then
+  return answers
+end
+
+--#include entries
+--#include queue
 
 local function enqueue(q, ask)
   local place = ask.place
@@ -17,14 +50,14 @@ local function contend(key, ask)
   local value = read_lock(key)
   local holder = decode(value)
   if ask.place == '-' and holder and holder.id ~= ask.id and (holder.mode == 'x' or ask.mode == 'x') then
-    return BUSY
+    return BUSY, 0
   end
 
   local q = open(key, value)
   local known = decode(call('HGET', q.entries, ask.id))
   if known and known.inbox ~= inbox and ask.round ~= '0' then
     close(q)
-    return BUSY -- this server has had its say in the vote, under another name
+    return BUSY, 0 -- this server has had its say in the vote, under another name
   end
   -- A new Redlock round gives up the vote of the last, if an earlier ticket wants it.
   if not known or tonumber(ask.round) > tonumber(known.round) then
@@ -45,30 +78,10 @@ local function contend(key, ask)
   return answer, token
 end
 
-local wait = restart_wait_left()
-if wait > 0 then
-  return redis.error_reply('RESTARTED ' .. digits(wait))
-end
-
--- Tokens need only rise within a key, so the free keys of a batch share theirs.
-local count = tonumber(token_count)
-local first = reserve(count, 0)
-local now = digits(clock())
-local granted = stamp(first == clock() and now or digits(first), token_count, now, inbox)
-
--- A key can be free and yet have a line, once another client's lock has gone.
-local queues = {}
 for i = 2, #ARGV - 1 do
-  queues[i - 1] = KEYS[i] .. '{' .. KEYS[i] .. '}entries'
-end
-local any_queue = call('EXISTS', unpack(queues)) > 0
-
-local answers = {}
-for i = 2, #ARGV - 1 do
-  local answer, token = count, first
-  if any_queue and call('EXISTS', queues[i - 1]) == 1 or not call('SET', KEYS[i], granted .. ARGV[i], 'NX', 'PX', ttl) then
-    answer, token = contend(KEYS[i], decode(stamp(least_token, token_count, now, inbox) .. ARGV[i]))
+  if not answers[2 * i - 3] then
+    local ask = decode('il1 ' .. least_token .. rest_of_stamp .. ARGV[i])
+    answers[2 * i - 3], answers[2 * i - 2] = contend(KEYS[i], ask)
   end
-  answers[2 * i - 3], answers[2 * i - 2] = answer, token or 0
 end
 return answers

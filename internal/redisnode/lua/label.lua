@@ -1,6 +1,11 @@
 -- Gives holders a new token and note, and keeps the floor above them. ARGV[i] is
 -- an id, the token, how many follow from it, and the note.
 
+--#include common
+--#include tokens
+--#include entries
+--#include queue
+
 local function relabel(e, token, count, note)
   local size, text = string.match(e.label, '^(%d+) (.*)$')
   e.label = size .. ' ' .. string.sub(text, 1, size) .. note

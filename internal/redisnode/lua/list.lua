@@ -1,6 +1,11 @@
 -- Lists the live entries of the lock KEYS[2], holders first, and changes nothing.
 -- Each is "held", "waits" or "foreign", and then the entry or the foreign id.
 
+--#include common
+--#include tokens
+--#include entries
+--#include queue
+
 local value = read_lock(KEYS[2])
 local q = queue_of(KEYS[2])
 local listed = {}

@@ -1,5 +1,10 @@
 -- Extends entries, and never makes one. ARGV[i] is an id.
 
+--#include common
+--#include tokens
+--#include entries
+--#include queue
+
 local function renew(key, id)
   local value = read_lock(key)
   if sole_holder(value) == id then
