@@ -37,13 +37,10 @@ func (q *queue) find(id string) *entry {
 
 func (q *queue) add(e *entry) { q.entries, q.changed = append(q.entries, e), true }
 
-// remove reports whether any entry matched.
-func (q *queue) remove(matches func(*entry) bool) bool {
+func (q *queue) remove(matches func(*entry) bool) {
 	before := len(q.entries)
 	q.entries = slices.DeleteFunc(q.entries, matches)
-	removed := len(q.entries) < before
-	q.changed = q.changed || removed
-	return removed
+	q.changed = q.changed || len(q.entries) < before
 }
 
 // blockers returns the entries that keep e from the key: those that conflict

@@ -129,7 +129,7 @@ func withDriver(ctx context.Context, url string, chore func(context.Context, dri
 	}
 	ctx, cancel := context.WithTimeout(ctx, choreLimit)
 	defer cancel()
-	defer d.Close(ctx) //nolint:errcheck // it holds nothing
+	defer d.Close(ctx)
 	if err = chore(ctx, d); err != nil && !driver.IsPermanent(err) && !errors.Is(err, interlock.ErrUnavailable) {
 		return fmt.Errorf("%w: %w", interlock.ErrUnavailable, err)
 	}

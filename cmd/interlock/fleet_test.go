@@ -82,7 +82,7 @@ func holderKilled(s site) {
 	holder := s.run(stubborn)
 	grandchild := s.read("grandchild")
 	next := s.run(`echo > ran`)
-	s.awaitEntries(2)
+	s.awaitWaiter()
 	holder.signal(syscall.SIGKILL)
 	killed := time.Now()
 	s.read("ran")
@@ -97,7 +97,7 @@ func holderPaused(s site) {
 	holder := s.run(`trap 'echo > woke' CONT TERM; echo $$ > pid; sleep 120`)
 	s.read("pid")
 	next := s.run(`ps -o stat= -p "$(cat pid)"`)
-	s.awaitEntries(2)
+	s.awaitWaiter()
 	holder.signal(syscall.SIGSTOP)
 	if seen := strings.TrimSpace(next.exits(0)); !strings.HasPrefix(seen, "T") {
 		s.Errorf("the next command saw the last one in state %s", seen)
@@ -122,7 +122,7 @@ func holderCutOff(s site, addr string) {
 	holder := remote.run(stubborn)
 	s.read("grandchild")
 	next := s.run(`ps -o stat= -p "$(cat grandchild)"; true`)
-	s.awaitEntries(2)
+	s.awaitWaiter()
 	proxy.Stall(faultproxy.Requests | faultproxy.Replies)
 	if seen := strings.TrimSpace(next.exits(0)); seen != "" && seen[0] != 'Z' {
 		s.Errorf("the next command saw the last one's grandchild in state %s", seen)

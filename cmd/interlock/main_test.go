@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -31,6 +32,7 @@ type leakChecked struct{ *testing.M }
 
 func (m leakChecked) Run() int {
 	os.Unsetenv("INTERLOCK_URL")
+	_ = flag.Set("test.parallel", "4") // a default, for tests that mostly wait
 	code := m.M.Run()
 	if err := goleak.Find(); err != nil && code == 0 {
 		fmt.Fprintln(os.Stderr, err)

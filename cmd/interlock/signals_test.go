@@ -15,15 +15,15 @@ import (
 // stubborn starts a grandchild that ignores TERM, and waits for it.
 const stubborn = `sh -c 'trap "" TERM; echo $$ > grandchild; exec sleep 120' & wait`
 
-// awaitEntries waits until the key "job" has n holders and waiters.
-func (s site) awaitEntries(n int) {
+// awaitWaiter returns once the key "job" has a holder and a waiter.
+func (s site) awaitWaiter() {
 	s.Helper()
 	locker, err := interlock.Open(s.Context(), s.url)
 	check(s, err)
 	defer locker.Close()
-	eventually(s.T, fmt.Sprintf("the key has %d entries", n), func() bool {
+	eventually(s.T, "a second process waits", func() bool {
 		entries, err := locker.(interlock.Extended).List(s.Context(), "job")
-		return err == nil && len(entries) == n
+		return err == nil && len(entries) == 2
 	})
 }
 
@@ -49,7 +49,7 @@ func TestSignalEndsTheWait(t *testing.T) {
 	s.run(`echo > ready; sleep 120`)
 	s.read("ready")
 	waiter := s.run(`echo ran`)
-	s.awaitEntries(2)
+	s.awaitWaiter()
 	waiter.signal(syscall.SIGTERM)
 	if output := waiter.exits(143); output != "" {
 		t.Errorf("it printed %q", output)

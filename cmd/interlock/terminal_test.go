@@ -132,7 +132,7 @@ func TestCtrlCEndsTheWait(t *testing.T) {
 	s.read("ready")
 	c := s.shell()
 	c.press(asks + "\n")
-	s.awaitEntries(2)
+	s.awaitWaiter()
 	c.press(ctrlC)
 	c.expectStatus("130")
 }
