@@ -190,3 +190,17 @@ func TestCancellationInterruptsASlowCall(t *testing.T) {
 		t.Errorf("List: %v", err)
 	}
 }
+
+func TestOpenGivesUpOnASilentServer(t *testing.T) {
+	t.Parallel()
+	server := rt.Start(t)
+	testserver.Must(t, server.Pause())
+	// With this TTL, waiting for any timeout of the client's would outlast the test.
+	const params = "?ttl=24h&restart_wait=0s"
+	for _, url := range []string{"redis://" + server.Addr, "redis+cluster://" + server.Addr, "redis+sentinel://" + server.Addr + "/name"} {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(50*time.Millisecond, cancel)
+		_, err := interlock.Open(ctx, url+params)
+		rt.WantError(t, err, context.Canceled, "")
+	}
+}
