@@ -120,11 +120,11 @@ type Label struct {
 
 // Guarantees says what a store promises beyond exclusion and rising tokens.
 type Guarantees struct {
-	Backend string
-	TTL     time.Duration // what the store granted; the ttl parameter is only a request
-	Fleet   bool          // excludes across hosts
-	Durable bool          // exclusion survives the store's own failover
-	Fair    bool          // Lockers are served in arrival order
+	Backend string        `json:"backend"`
+	TTL     time.Duration `json:"ttl_ns"`  // what the store granted; the ttl parameter is only a request
+	Fleet   bool          `json:"fleet"`   // excludes across hosts
+	Durable bool          `json:"durable"` // exclusion survives the store's own failover
+	Fair    bool          `json:"fair"`    // Lockers are served in arrival order
 }
 
 // Info is what the engine needs to know about a store. Only Guarantees must be set.

@@ -11,6 +11,7 @@ while read -r package evidence; do
     [ -e "/usr/sbin/$evidence" ] || missing+=("$package")
 done <<'LIST'
 gcc gcc
+procps ps
 redis-server redis-server
 zookeeper /usr/share/java/zookeeper.jar
 default-jdk-headless javac
