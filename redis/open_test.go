@@ -94,7 +94,9 @@ func TestLoginAndTLS(t *testing.T) {
 	}
 	wantRefused(t, "redis://"+server.Addr, interlock.ErrDenied, "NOAUTH")
 	wantRefused(t, "redis://:"+rt.Password+"x@"+server.Addr, interlock.ErrDenied, "WRONGPASS")
-	wantRefused(t, "rediss://"+login+server.TLSAddr, interlock.ErrDenied, "tls_ca")
+	stranger, err := testserver.WriteCerts(t.TempDir())
+	testserver.Must(t, err)
+	wantRefused(t, "rediss://"+login+server.TLSAddr+"?tls_ca="+stranger.CA, interlock.ErrDenied, "tls_ca")
 	// The server may reset the connection before its reason has been read.
 	rt.Eventually(t, "a client with no certificate is denied", func() bool {
 		_, err := interlock.Open(t.Context(), "rediss://"+login+server.TLSAddr+"?tls_ca="+certs.CA)
