@@ -59,12 +59,18 @@ type database struct {
 }
 
 func (d *database) Exec(ctx context.Context, statement string) error {
-	_, err := d.Query(ctx, statement)
+	_, err := d.transact(ctx, statement)
 	return err
 }
 
-// Query sends a statement until it has not met a deadlock, or a schema that it can create.
 func (d *database) Query(ctx context.Context, statement string) ([][]string, error) {
+	// The table changes faster than its statistics, by which sorting all of it for
+	// each page of a scan can look cheap.
+	return d.transact(ctx, "SET LOCAL enable_sort = off;"+statement)
+}
+
+// transact sends a statement until it has not met a deadlock, or a schema that it can create.
+func (d *database) transact(ctx context.Context, statement string) ([][]string, error) {
 	// Row locks order the calls, where a stricter level would fail them.
 	setup := "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
 	if d.unsynced.Load() {

@@ -49,7 +49,12 @@ func newSite(tb testing.TB) sqltest.Site { return siteOn(tb, sharedServer(tb)) }
 func pooledSite(tb testing.TB) sqltest.Site {
 	bouncer, err := testserver.StartPgBouncer(sharedServer(tb))
 	testserver.Must(tb, err)
-	tb.Cleanup(func() { testserver.Must(tb, bouncer.Close()) })
+	tb.Cleanup(func() {
+		if tb.Failed() {
+			tb.Log(bouncer.Log())
+		}
+		testserver.Must(tb, bouncer.Close())
+	})
 	return newSite(tb).At(bouncer.Addr)
 }
 

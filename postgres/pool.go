@@ -3,12 +3,15 @@ package postgres
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -120,12 +123,31 @@ func openPool(config *pgxpool.Config) (pool, error) {
 		}
 		return &socket{Conn: conn, forget: context.AfterFunc(open, func() { conn.Close() })}, nil
 	}
+	config.BeforeConnect = neverCancel
 	conns, err := pgxpool.NewWithConfig(open, config)
 	if err != nil {
 		sever()
 		return pool{}, fmt.Errorf("%w: %w", driver.ErrConfig, err)
 	}
 	return pool{conns: conns, sever: sever, silence: new(leaserow.Silence)}, nil
+}
+
+// neverCancel keeps a connection that fails from dialling again to cancel its
+// statement. Ours are short, and an abandoned cancel request can crash PgBouncer 1.18.
+func neverCancel(_ context.Context, c *pgx.ConnConfig) error {
+	var connected atomic.Bool
+	dial := c.DialFunc
+	c.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if connected.Load() {
+			return nil, errors.ErrUnsupported
+		}
+		return dial(ctx, network, addr)
+	}
+	c.AfterConnect = func(context.Context, *pgconn.PgConn) error {
+		connected.Store(true)
+		return nil
+	}
+	return nil
 }
 
 // A socket is a connection that its pool can sever.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/faultproxy"
 	"github.com/interlock-go/interlock/internal/leaserow/sqltest"
 	"github.com/interlock-go/interlock/internal/testserver"
 	"github.com/interlock-go/interlock/postgres"
@@ -43,6 +44,20 @@ func TestUsersPoolTakesTwoRoundTrips(t *testing.T) {
 	sqltest.CheckRoundTrips(s, l, func() int { return proxy.Stats().RoundTrips })
 	s.OK(l.Close())
 	s.OK(pool.Ping(s.Context()))
+}
+
+func TestFailedCallSendsNoCancelRequest(t *testing.T) {
+	t.Parallel()
+	s, proxy := newSite(t).Proxied()
+	d := s.Driver()
+	s.OK(d.Ping(s.Context()))
+	before := proxy.Stats().Accepted
+	proxy.DropReply(faultproxy.Match{Contains: "interlock_leases"})
+	_, err := d.List(s.Context(), "k")
+	time.Sleep(300 * time.Millisecond) // pgx would dial in the background
+	if dialled := proxy.Stats().Accepted - before; err == nil || dialled != 0 {
+		t.Errorf("List: %v, and then %d new connections", err, dialled)
+	}
 }
 
 func TestAnySession(t *testing.T) {

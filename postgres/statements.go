@@ -85,7 +85,7 @@ func (d *database) Raise(ctx context.Context, name string, n int64) (int64, erro
 
 // column runs a statement and parses the first column of its rows.
 func column[T any](ctx context.Context, d *database, parse func(string) (T, error), statement string, vars leaserow.Vars) ([]T, error) {
-	rows, err := d.Query(ctx, leaserow.Expand(statement, vars, d.vars))
+	rows, err := d.transact(ctx, leaserow.Expand(statement, vars, d.vars))
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,8 @@ CREATE TABLE IF NOT EXISTS interlock_leases (
     token     bigint           NOT NULL, -- the highest reserved
     expires   bigint           NOT NULL, -- no entry outlasts this
     line      text COLLATE "C" NOT NULL, -- the holders, then the waiters
-    PRIMARY KEY (namespace, name)
+    -- The other way round, stale statistics would make a batch scan its whole namespace.
+    PRIMARY KEY (name, namespace)
 ) WITH (fillfactor = 50, vacuum_truncate = false);
 
 -- Numbers that only rise: each namespace's token floor, and run-once marks.
@@ -30,6 +31,8 @@ DECLARE
     clock bigint := date_part('epoch', statement_timestamp()) * 1000000;
     head text := concat(mark, clock + ttl, ' ', clock, ' ');
     first bigint := greatest(clock, min_token);
+    floor bigint;
+    inserted boolean;
     holds boolean;
 BEGIN
     -- A short cut for a key that is idle and not yet pruned.
@@ -41,21 +44,26 @@ BEGIN
         RETURN first;
     END IF;
 
-    first := greatest(first, (SELECT value + 1 FROM interlock_registers WHERE namespace = ns AND name = ''));
-    INSERT INTO interlock_leases AS l (namespace, name, version, token, expires, line)
+    -- The floor is read after the insert, since pruning may just have moved the
+    -- token of the key's last row to it.
+    INSERT INTO interlock_leases (namespace, name, version, token, expires, line)
     VALUES (ns, key, 1, first + tokens - 1, clock + ttl, concat(head, first, tail))
-    ON CONFLICT (namespace, name) DO UPDATE SET
-        version = l.version + 1,
-        token = greatest(l.token + tokens, excluded.token),
-        expires = greatest(l.expires, excluded.expires),
-        line = concat(l.line, head, greatest(l.token + 1, first), tail)
-    WHERE (queue OR strpos(l.line, excluder) = 0) AND strpos(l.line, mark) = 0 AND length(l.line) < max_line
-    RETURNING l.token - tokens + 1, strpos(split_part(l.line, mark, 1), excluder) = 0 INTO first, holds;
-    IF holds THEN
-        -- Pruning may have moved the row's token to the floor since that was read.
-        PERFORM FROM interlock_registers WHERE namespace = ns AND name = '' AND value >= first;
-        holds := NOT FOUND;
+    ON CONFLICT DO NOTHING;
+    inserted := FOUND;
+    SELECT value INTO floor FROM interlock_registers WHERE namespace = ns AND name = '' AND value >= first;
+    IF inserted AND NOT FOUND THEN
+        RETURN first;
     END IF;
+
+    first := greatest(first, floor + 1);
+    UPDATE interlock_leases
+    SET version = version + 1,
+        token = greatest(token + 1, first) + tokens - 1,
+        expires = greatest(expires, clock + ttl),
+        line = concat(CASE WHEN NOT inserted THEN line END, head, greatest(token + 1, first), tail)
+    WHERE namespace = ns AND name = key
+      AND (inserted OR (queue OR strpos(line, excluder) = 0) AND strpos(line, mark) = 0 AND length(line) < max_line)
+    RETURNING token - tokens + 1, strpos(split_part(line, mark, 1), excluder) = 0 INTO first, holds;
     RETURN CASE WHEN holds THEN first ELSE 0 END;
 END $$;
 
