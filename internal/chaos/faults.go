@@ -79,6 +79,25 @@ var serverFaults = []fault[*testserver.Process]{
 	}},
 }
 
+// promoteStaleReplica cuts replication, with a wrong password, and fails over when healed.
+func promoteStaleReplica(group *testserver.RedisSentinel) (heal func() error) {
+	onAll := func(command ...string) (err error) {
+		for _, server := range group.Servers {
+			_, failed := server.Do(command...)
+			err = errors.Join(err, failed)
+		}
+		return err
+	}
+	err := errors.Join(onAll("CONFIG", "SET", "masterauth", "wrong"), onAll("CLIENT", "KILL", "TYPE", "replica"))
+	return func() error {
+		// A sentinel that is still busy with the last failover refuses, which is only one fault less.
+		if _, refused := group.Sentinels[0].Do("SENTINEL", "FAILOVER", testserver.SentinelMaster); refused == nil {
+			time.Sleep(ttl)
+		}
+		return errors.Join(err, onAll("CONFIG", "SET", "masterauth", ""))
+	}
+}
+
 func pick[T any](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] }
 
 // A round is faults that overlap: on one or two workers, and perhaps on a server.
@@ -106,6 +125,13 @@ func (r *run) injectRound(ctx context.Context, rng *rand.Rand) (round, error) {
 		return rd, nil
 	}
 	store, f := pick(rng, r.site.stores), pick(rng, serverFaults)
+	if store.forget != nil {
+		r.windows = append(r.windows, window{from: now()})
+		if rng.IntN(2) == 0 {
+			rd.names, rd.heals = append(rd.names, "failover to a stale replica"), append(rd.heals, store.forget())
+			return rd, nil
+		}
+	}
 	server, role := pick(rng, store.servers), "server "
 	if rng.IntN(3) > 0 && store.leader != nil {
 		var err error
@@ -113,9 +139,6 @@ func (r *run) injectRound(ctx context.Context, rng *rand.Rand) (round, error) {
 			return rd, err
 		}
 		role = "leader "
-	}
-	if store.forgets {
-		r.windows = append(r.windows, window{from: now()})
 	}
 	rd.names, rd.heals = append(rd.names, role+server.Addr+" "+f.name), append(rd.heals, f.inject(server))
 	return rd, nil

@@ -45,8 +45,8 @@ type store struct {
 	addrs   []string
 	servers []*testserver.Process
 	leader  func(context.Context) (*testserver.Process, error) // nil if none leads
-	// forgets says that a failover can lose acknowledged writes.
-	forgets bool
+	// forget, if the store's failover can lose acknowledged writes, is a fault that does.
+	forget func() (heal func() error)
 	// residue counts what the servers hold for the workers' keys, live or not.
 	residue func(context.Context) (int, error)
 }
@@ -83,7 +83,8 @@ func startSentinel() (*store, error) {
 		return nil, err
 	}
 	s := redisStore("redis+sentinel://%s/"+testserver.SentinelMaster, group.Servers)
-	s.Closer, s.addrs, s.forgets = group, group.Sentinels.Addrs(), true
+	s.Closer, s.addrs = group, group.Sentinels.Addrs()
+	s.forget = func() func() error { return promoteStaleReplica(group) }
 	s.leader = func(context.Context) (*testserver.Process, error) {
 		primary, err := group.Primary()
 		if err != nil {
