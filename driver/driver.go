@@ -15,11 +15,11 @@
 // dead waiters expire together.
 //
 // Calls can be lost, repeated or late, so each is idempotent on the id. The
-// engine never acquires an id again after releasing it, or after the entry may
-// have expired. It releases every attempt whose answers were not all [Busy] or
-// [Refused], and after a [Failed] Acquire it repeats that release for two TTLs,
-// in case the request is still on its way. A store whose entries live as long
-// as a session must itself remove one that arrives later than that.
+// engine never acquires an id again after a [Busy] answer, after releasing it, or
+// after the entry may have expired. It releases every attempt whose answers were
+// not all Busy or [Refused], and after a [Failed] Acquire it repeats that release
+// for two TTLs, in case the request is still on its way. A store whose entries
+// live as long as a session must itself remove one that arrives later than that.
 //
 // # Tokens
 //
