@@ -29,12 +29,21 @@ func TestShortRun(t *testing.T) {
 	}
 }
 
+// Not parallel, since it measures the process.
+func TestShortSoak(t *testing.T) {
+	_, err := soak{keys: 20_000, waits: 10_000}.run(t.Context(), named("redis"))
+	testserver.Must(t, err)
+}
+
+func named(name string) setup {
+	return setups[slices.IndexFunc(setups, func(s setup) bool { return s.name == name })]
+}
+
 func TestRunCatchesPlantedBugs(t *testing.T) {
-	redis := setups[slices.IndexFunc(setups, func(s setup) bool { return s.name == "redis" })]
 	for bug, want := range map[string]string{"deaf": "two holders", "truncating": "the token went back"} {
 		t.Run(bug, func(t *testing.T) {
 			t.Parallel()
-			v, err := plan{seed: 1, faults: 4, bug: bug}.run(t.Context(), redis)
+			v, err := plan{seed: 1, faults: 4, bug: bug}.run(t.Context(), named("redis"))
 			testserver.Must(t, err)
 			if !slices.ContainsFunc(v.violations, func(text string) bool { return strings.HasPrefix(text, want) }) {
 				t.Errorf("no %q among %d violations", want, len(v.violations))

@@ -14,6 +14,8 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -31,45 +33,60 @@ func main() {
 	flag.BoolVar(&p.verbose, "v", false, "log each fault")
 	parallel := flag.Int("parallel", 3, "set-ups to run side by side")
 	limit := flag.Duration("limit", 20*time.Minute, "fail a set-up that takes longer")
+	soaking := flag.Bool("soak", false, "instead of faults, use a million keys (100,000 outside Redis) and abandon 10,000 waits")
 	flag.Parse()
 
-	if err := runAll(p, only, max(*parallel, 1), *limit); err != nil {
+	chosen := slices.DeleteFunc(slices.Clone(setups), func(s setup) bool { return !only.MatchString(s.name) })
+	if len(chosen) == 0 {
+		log.Fatalf("no set-up matches %q", only)
+	}
+	header, try := faultHeader, p.report
+	if *soaking {
+		header, try, *parallel = soakHeader, fullSoak, 1
+	}
+	rows, err := runEach(chosen, max(*parallel, 1), *limit, try)
+	fmt.Println(header + "\n" + strings.Join(rows, "\n"))
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func runAll(p plan, only *regexp.Regexp, parallel int, limit time.Duration) error {
+const (
+	faultHeader = "| Set-up | Faults | Grants | Leases lost | Stale accesses refused | Overlaps in a failover | Violations |\n|---|---|---|---|---|---|---|"
+	soakHeader  = "| Set-up | Keys | Waits | Before | After |\n|---|---|---|---|---|"
+)
+
+func (p plan) report(ctx context.Context, s setup) (row string, err error) {
+	v, err := p.run(ctx, s)
+	return fmt.Sprintf("| %s | %d | %d | %d | %d | %d | %d |",
+		s.name, v.faults, v.grants, v.losses, v.fenced, v.failoverOverlaps, len(v.violations)), errors.Join(err, v.err())
+}
+
+func fullSoak(ctx context.Context, s setup) (row string, err error) {
+	k := soak{keys: 100_000, waits: 10_000}
+	if s.name == "redis" {
+		k.keys = 1_000_000
+	}
+	return k.run(ctx, s)
+}
+
+// runEach tries every set-up, whether or not others fail.
+func runEach(chosen []setup, parallel int, limit time.Duration, try func(context.Context, setup) (string, error)) (rows []string, err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	var group errgroup.Group
 	group.SetLimit(parallel)
-	rows, failures := make([]string, len(setups)), make([]error, len(setups))
-	matched := false
-	for i, s := range setups {
-		if !only.MatchString(s.name) {
-			continue
-		}
-		matched = true
-		group.Go(func() error {
+	rows, failures := make([]string, len(chosen)), make([]error, len(chosen))
+	for i, s := range chosen {
+		group.Go(func() (err error) {
 			ctx, cancel := context.WithTimeout(ctx, limit)
 			defer cancel()
-			v, err := p.run(ctx, s)
-			if err := errors.Join(err, v.err()); err != nil {
-				failures[i] = fmt.Errorf("%s, seed %d: %w", s.name, p.seed, err)
+			if rows[i], err = try(ctx, s); err != nil {
+				failures[i] = fmt.Errorf("%s: %w", s.name, err)
 			}
-			rows[i] = fmt.Sprintf("| %s | %d | %d | %d | %d | %d | %d |\n",
-				s.name, v.faults, v.grants, v.losses, v.fenced, v.failoverOverlaps, len(v.violations))
-			log.Print(rows[i])
+			log.Printf("%s finished, ok: %v", s.name, err == nil)
 			return nil
 		})
 	}
-	if !matched {
-		return fmt.Errorf("no set-up matches %q", only)
-	}
-	_ = group.Wait() // the failures are kept by set-up
-	fmt.Println("| Set-up | Faults | Grants | Leases lost | Stale accesses refused | Overlaps in a failover | Violations |\n|---|---|---|---|---|---|---|")
-	for _, row := range rows {
-		fmt.Print(row)
-	}
-	return errors.Join(failures...)
+	return rows, errors.Join(group.Wait(), errors.Join(failures...))
 }

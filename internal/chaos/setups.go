@@ -49,6 +49,7 @@ type store struct {
 	forget func() (heal func() error)
 	// residue counts what the servers hold for the workers' keys, live or not.
 	residue func(context.Context) (int, error)
+	watches func(context.Context) (int, error) // nil if it has none for each key
 }
 
 func (s *store) urlVia(route func(string) string) string {
@@ -109,6 +110,9 @@ func startEnsemble() (*store, error) {
 		return nil, err
 	}
 	s := &store{Closer: ensemble, url: "zookeeper://%s?", addrs: ensemble.Addrs(), residue: zooKeeperResidue(ensemble.Addrs())}
+	s.watches = gauge(ensemble.Members, "zk_watch_count", func(ctx context.Context, z *testserver.ZooKeeper) (string, error) {
+		return z.Ask(ctx, "mntr")
+	})
 	for _, member := range ensemble.Members {
 		s.servers = append(s.servers, member.Process)
 	}
@@ -128,6 +132,9 @@ func startEtcdCluster() (*store, error) {
 		return nil, err
 	}
 	s := &store{Closer: cluster, url: "etcd://%s?", addrs: cluster.Addrs(), residue: etcdResidue(cluster.Addrs())}
+	s.watches = gauge(cluster.Members, "etcd_debugging_mvcc_watcher_total", func(ctx context.Context, e *testserver.Etcd) (string, error) {
+		return e.Metrics(ctx)
+	})
 	for _, member := range cluster.Members {
 		s.servers = append(s.servers, member.Process)
 	}
