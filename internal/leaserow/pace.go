@@ -17,33 +17,31 @@ const (
 // A pace follows how fast a line moves, so that a waiter polls seldom while it
 // is far back and often when it is next.
 //
-// A waiter that oversleeps stalls the line. Were that to count as the line's pace,
-// those behind would oversleep in turn, so every estimate here leaves stalls out.
+// A waiter that oversleeps stalls the line, and those behind take that for its
+// pace. No pause is above half of the wait so far, so such stalls die away.
 type pace struct {
-	turns   int   // ahead of the waiter when it last looked
-	moves   int   // how often it has seen that fall
-	movedAt int64 // when it last did, by the server's clock
-	perTurn time.Duration
+	firstTurns, turns  int   // ahead of the waiter when it first and last looked
+	startedAt, movedAt int64 // by the server's clock
 }
 
 func (p *pace) nextPoll(r row, place int) time.Duration {
 	turns := r.line.turnsBefore(place)
-	switch {
-	case p.turns == 0 || turns > p.turns:
-		*p = pace{movedAt: r.now, perTurn: medianGap(r.line[:place+1])}
-	case turns < p.turns:
-		// The first move ends whatever stall the waiter arrived in.
-		seen := micros(r.now-p.movedAt) / time.Duration(p.turns-turns)
-		if p.moves++; p.moves == 2 || seen < p.perTurn {
-			p.perTurn = seen
-		}
-		p.movedAt = r.now
+	early := func(perTurn time.Duration) time.Duration {
+		return max(perTurn, quickestTurn) * time.Duration(turns-1) * 2 / 3
 	}
-	p.turns = turns
-
-	early := max(p.perTurn, quickestTurn) * time.Duration(turns-1) * 2 / 3
-	stalled := micros(r.now - p.movedAt)
-	return min(max(early, stalled/8, quickestPoll), slowestTurn*time.Duration(turns))
+	var pause time.Duration
+	if p.turns == 0 || turns > p.turns {
+		*p = pace{firstTurns: turns, turns: turns, startedAt: r.now, movedAt: r.now}
+		pause = early(medianGap(r.line[:place+1]))
+	} else {
+		if turns < p.turns {
+			p.turns, p.movedAt = turns, r.now
+		}
+		waited := micros(r.now - p.startedAt)
+		perTurn := waited / time.Duration(p.firstTurns-turns+1)
+		pause = max(min(early(perTurn), waited/2), min(perTurn/4, time.Millisecond), micros(r.now-p.movedAt)/4)
+	}
+	return min(max(pause, quickestPoll), slowestTurn*time.Duration(turns))
 }
 
 // medianGap returns the usual time between arrivals, which in a steady line is one

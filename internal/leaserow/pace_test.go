@@ -14,8 +14,8 @@ func TestPollsFollowThePlace(t *testing.T) {
 	}{
 		{2 * time.Millisecond, 0, 12},
 		{20 * time.Millisecond, 0, 12},
-		{2 * time.Millisecond, 40 * time.Millisecond, 16},
-		{2 * time.Millisecond, 100 * time.Millisecond, 24},
+		{2 * time.Millisecond, 40 * time.Millisecond, 12},
+		{2 * time.Millisecond, 100 * time.Millisecond, 12},
 	} {
 		l := lineOf(strings.Repeat("w", ahead+1))
 		for i := range l {
@@ -27,7 +27,7 @@ func TestPollsFollowThePlace(t *testing.T) {
 			rest := l[max(now-c.stall, 0)/c.turn:]
 			now += max(p.nextPoll(row{line: rest, now: now.Microseconds()}, len(rest)-1), c.turn/5) // a poll takes time too
 		}
-		if late := now - due; polls > c.polls || late > c.turn/4 {
+		if late := now - due; polls > c.polls || late > c.turn/3+c.stall/2 {
 			t.Errorf("%+v: %d polls, and the last %v late", c, polls, late)
 		}
 	}
