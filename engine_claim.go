@@ -57,6 +57,7 @@ type claim struct {
 type pursuit struct {
 	wanted  context.Context
 	unwant  context.CancelFunc
+	began   time.Time
 	asks    int
 	askedAt time.Time
 	queued  bool          // by the last answer; otherwise that was a failure
@@ -116,7 +117,7 @@ func (e *engine) pause(c *claim) driver.Result {
 		sleep(c.wanted, c.retry)
 		return driver.Result{}
 	}
-	earliest := c.askedAt.Add(askGap(c.asks))
+	earliest := c.askedAt.Add(askGap(c.asks, c.askedAt.Sub(c.began), e.ttl()))
 	for {
 		ctx, cancel := context.WithTimeout(c.wanted, max(c.retry, time.Until(earliest)))
 		pushed := e.store.Wait(ctx, c.ref)
@@ -254,7 +255,7 @@ func (e *engine) fail(c *claim, r driver.Result, ttl time.Duration, now time.Tim
 
 func (c *claim) askAgain(queued bool, after time.Duration, now time.Time) {
 	if c.pursuit == nil {
-		c.pursuit = &pursuit{}
+		c.pursuit = &pursuit{began: now}
 		c.wanted, c.unwant = context.WithCancel(context.Background())
 	}
 	c.asks++

@@ -14,14 +14,14 @@ var (
 // watch makes sure that the watchdog wakes by deadline. One timer serves every
 // claim, and it depends on no I/O.
 func (e *engine) watch(deadline, now time.Time) {
-	if e.watchdog == nil {
-		e.watchdog = time.AfterFunc(deadline.Sub(now), e.expire)
-	} else if e.wakeAt.IsZero() || deadline.Before(e.wakeAt) {
-		e.watchdog.Reset(deadline.Sub(now))
-	} else {
+	if !e.wakeAt.IsZero() && !deadline.Before(e.wakeAt) {
 		return
 	}
-	e.wakeAt = deadline
+	if e.wakeAt = deadline; e.watchdog == nil {
+		e.watchdog = time.AfterFunc(deadline.Sub(now), e.expire)
+	} else {
+		e.watchdog.Reset(deadline.Sub(now))
+	}
 }
 
 // expire loses the claims that are due. Taking those that are nearly due as well

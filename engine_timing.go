@@ -35,10 +35,15 @@ const turnLength = 40 * time.Millisecond
 // slowestAsk keeps a long wait well under 50 requests a second.
 const slowestAsk = 50 * time.Millisecond
 
-// askGap is the least time between a claim's nth ask and its next. It starts too
-// small to delay a hand-over, and reaches slowestAsk after a quarter second.
-func askGap(asks int) time.Duration {
-	return time.Duration(min(float64(100*time.Microsecond)*math.Pow(1.25, float64(asks)), float64(slowestAsk)))
+// askGap is the least time between a claim's nth ask and its next. It grows only
+// for a claim that has both asked often and waited long, so that it does not slow
+// a line that is moving.
+func askGap(asks int, waited, ttl time.Duration) time.Duration {
+	gap := time.Duration(min(float64(100*time.Microsecond)*math.Pow(1.25, float64(asks)), float64(slowestAsk)))
+	if waited < ttl/2 {
+		return min(gap, waited/32)
+	}
+	return gap
 }
 
 // backoff is the pause after some failures in a row, jittered so that a fleet

@@ -128,7 +128,7 @@ func (s *Semaphore) announce(ctx context.Context, found find, cfg LockConfig) (*
 func (s *Semaphore) inUse(ctx context.Context) (map[int]bool, error) {
 	var readers []Entry
 	err := promptly(ctx, s.locker, func(ctx context.Context) (err error) {
-		readers, err = holders(ctx, s.locker, s.key)
+		readers, err = holders(driver.WithoutTokens(ctx), s.locker, s.key)
 		return err
 	})
 	if err != nil {

@@ -40,7 +40,7 @@ func (s *store) List(ctx context.Context, key string) ([]driver.Entry, error) {
 		}
 		grantedBy = cmp.Or(grantedBy, r.Header.Revision)
 		found := s.layout.entries(r.Responses[0].GetResponseRange().Kvs)
-		pending := slices.ContainsFunc(found, func(e listed) bool { return e.awaitsLabel() && e.created <= grantedBy })
+		pending := driver.WantsTokens(ctx) && slices.ContainsFunc(found, func(e listed) bool { return e.awaitsLabel() && e.created <= grantedBy })
 		if !pending || time.Now().After(deadline) || !sleep(ctx, labelDelay) {
 			entries := make([]driver.Entry, len(found))
 			for i, e := range found {

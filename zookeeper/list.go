@@ -108,7 +108,7 @@ func (s *store) awaitTokens(ctx context.Context, all []*listed) error {
 	const rounds = 20
 	for range rounds {
 		all = filter(all, func(l *listed) bool { return l.native && l.Held && l.Token == 0 && !l.gone })
-		if len(all) == 0 || !sleep(ctx, labelDelay) {
+		if len(all) == 0 || !driver.WantsTokens(ctx) || !sleep(ctx, labelDelay) {
 			break
 		}
 		if err := pipelined(all, s.readLabel); err != nil {
