@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/interlock-go/interlock/internal/leaserow"
@@ -15,6 +14,8 @@ var (
 	joinSQL string
 	//go:embed sql/leave.sql
 	leaveSQL string
+	//go:embed sql/present.sql
+	presentSQL string
 	//go:embed sql/patch.sql
 	patchSQL string
 	//go:embed sql/prune.sql
@@ -61,8 +62,27 @@ func (d *database) Leave(ctx context.Context, departures []leaserow.Departure) (
 	for _, departure := range departures {
 		values = append(values, departure.Name, departure.Mark)
 	}
-	out, err := d.write(ctx, leaveSQL, batch([]column{nameColumn, markColumn}, values))
-	return slices.Repeat([]bool{out.rows == 0}, len(departures)), err
+	vars := batch([]column{nameColumn, markColumn}, values)
+	if len(departures) == 1 {
+		out, err := d.write(ctx, leaveSQL, vars)
+		return []bool{out.rows == 0}, err
+	}
+
+	// A count of rows would not say which holder to tell that its lease was lost.
+	rows, err := d.Query(ctx, leaserow.Expand(presentSQL, vars, d.vars))
+	if err != nil {
+		return nil, err
+	}
+	present := make(map[string]bool, len(rows))
+	for _, row := range rows {
+		present[row[0]] = true
+	}
+	gone := make([]bool, len(departures))
+	for i, departure := range departures {
+		gone[i] = !present[departure.Name]
+	}
+	_, err = d.write(ctx, leaveSQL, vars)
+	return gone, err
 }
 
 func (d *database) Patch(ctx context.Context, patches []leaserow.Patch) (int, error) {

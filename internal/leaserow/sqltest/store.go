@@ -176,6 +176,13 @@ func mixedBatch(s Site) {
 			s.T.Errorf("request %d: %+v, stored: %v; want status %d", i, r, stored, want[i])
 		}
 	}
+	results, err = c.Release(s.Context(), refsOf(reqs...))
+	s.OK(err)
+	for i, r := range results {
+		if (r.Status == driver.Gone) != (want[i] == driver.Busy) {
+			s.T.Errorf("release %d: %+v, after status %d", i, r, want[i])
+		}
+	}
 }
 
 func raisedFloor(s Site) {
