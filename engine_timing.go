@@ -39,11 +39,15 @@ const slowestAsk = 50 * time.Millisecond
 // for a claim that has both asked often and waited long, so that it does not slow
 // a line that is moving.
 func askGap(asks int, waited, ttl time.Duration) time.Duration {
-	gap := time.Duration(min(float64(100*time.Microsecond)*math.Pow(1.25, float64(asks)), float64(slowestAsk)))
 	if waited < ttl/2 {
-		return min(gap, waited/32)
+		return min(growingGap(asks), waited/32)
 	}
-	return gap
+	return growingGap(asks)
+}
+
+// growingGap starts at 100µs, and the gaps add up to a quarter second on the way to slowestAsk.
+func growingGap(asks int) time.Duration {
+	return time.Duration(min(float64(100*time.Microsecond)*math.Pow(1.25, float64(asks)), float64(slowestAsk)))
 }
 
 // backoff is the pause after some failures in a row, jittered so that a fleet

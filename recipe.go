@@ -122,7 +122,7 @@ func discard(leases ...Lease) { _ = unlockAll(leases...) }
 
 // pollGap is the pause after a recipe's nth look at a key: about a millisecond
 // at first, and soon slowestAsk.
-func pollGap(looks int) time.Duration { return askGap(looks + 10) }
+func pollGap(looks int) time.Duration { return growingGap(looks + 10) }
 
 // rideOut repeats call through an outage until ctx ends, unless it is only to try.
 func rideOut(ctx context.Context, try bool, call func() error) error {
