@@ -92,7 +92,9 @@ func (l *ledger) open(reqs []driver.Request) []*claim {
 		if claims[i] = l.claims[req.ID]; claims[i] == nil {
 			claims[i] = &claim{}
 		}
-		claims[i].Request = req
+		if claims[i].Request = req; l.unlabelled {
+			claims[i].Tokens = 1 // so that the engine passes no grant on, unseen by break
+		}
 	}
 	return claims
 }

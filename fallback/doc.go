@@ -14,7 +14,9 @@
 // If processes fell back one by one, two of them could hold a key in different
 // stores. So keys are granted in one store at a time, and the fleet agrees on
 // it through ordinary locks, called flags here. The code cites these rules by
-// number. Their decisions are in rules.go and roster.go, free of I/O.
+// number. Their decisions are in rules.go and roster.go, free of I/O, and are
+// carried out by fleet.go, enrol.go (1), seat.go (2, 7), copy.go (6) and era.go
+// (4, 9, 10).
 //
 //  1. Flags are kept by the voters: the second of two stores, or all of three or
 //     more. Each step below runs on each voter separately. A process whose list

@@ -188,6 +188,18 @@ func TestAStoreThatAnswersButGrantsNothingIsLeft(t *testing.T) {
 	})
 }
 
+func TestAFleetStartsOnStoresThatCannotGrantYet(t *testing.T) {
+	inWorld(t, 2, func(_ *testing.T, w *world) {
+		w.set(0, warming)
+		w.set(1, warming)
+		a := w.open(w.url())
+		a.expect("key", interlock.ErrUnavailable)
+		w.set(1, healthy)
+		a.token("key")
+		a.expectActive(1)
+	})
+}
+
 func TestALeaseThatCannotFollowEnds(t *testing.T) {
 	inWorld(t, 2, func(t *testing.T, w *world) {
 		a, b, c := w.open(w.url()), w.open(w.url()), w.open(w.url())
@@ -221,6 +233,23 @@ func TestManyLeasesRideThrough(t *testing.T) {
 		}
 		w.set(0, blackhole)
 		time.Sleep(ttl * 3 / 2)
+		for _, lease := range leases {
+			must(t, lease.Err())
+		}
+	})
+}
+
+// Drains go one at a time, so a fleet's size and its round trips share the time
+// that a switch has.
+func TestFiftyProcessesRideThrough(t *testing.T) {
+	inWorld(t, 2, func(t *testing.T, w *world) {
+		leases := make([]interlock.Lease, 50)
+		for i := range leases {
+			leases[i] = w.open(w.url()).lock(fmt.Sprint(i))
+		}
+		w.change(func() { w.latency = 40 * time.Millisecond })
+		w.set(0, blackhole)
+		time.Sleep(ttl)
 		for _, lease := range leases {
 			must(t, lease.Err())
 		}

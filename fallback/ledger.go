@@ -24,6 +24,8 @@ type ledger struct {
 	mode   mode
 	info   atomic.Pointer[driver.Info]
 
+	unlabelled bool // some store is no driver.Labeler
+
 	running context.Context
 	stop    context.CancelFunc
 	tasks   sync.WaitGroup

@@ -76,7 +76,7 @@ func (l *link) Ping(ctx context.Context) error {
 }
 
 func (l *link) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Result, error) {
-	if !l.control && l.fault() == grantsNone {
+	if f := l.fault(); f == warming || f == grantsNone && !l.control {
 		return nil, errRefused
 	}
 	reqs = slices.Clone(reqs)

@@ -132,6 +132,9 @@ func (l *ledger) addStore(text string) (place string, err error) {
 		probeNow: newAlarm(), sweepNow: newAlarm(),
 	}
 	l.stores = append(l.stores, s)
+	if _, labels := d.(driver.Labeler); !labels {
+		l.unlabelled = true
+	}
 	l.adopt(cfg)
 	if l.mode == modeFleet {
 		err = l.addControl(s, u)

@@ -219,5 +219,4 @@ func (s *simulation) checkRecovery() {
 	for _, p := range s.fleet {
 		p.Close()
 	}
-	time.Sleep(ttl)
 }

@@ -77,8 +77,8 @@ func (d *solo) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Res
 		switch {
 		case !d.heldBehind(req):
 			free = append(free, req)
-		case req.Queue: // with no entry, so Wait returns at once and the engine polls
-			results[i] = driver.Result{Status: driver.Queued, Expires: time.Now().Add(d.timing().ttl / 2)}
+		case req.Queue:
+			results[i] = driver.Result{Status: driver.Queued, Expires: time.Now().Add(d.timing().ttl / 2), Retry: behindPoll}
 		default:
 			results[i].Status = driver.Busy
 		}
@@ -91,6 +91,20 @@ func (d *solo) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Res
 		}
 	}
 	return results, nil
+}
+
+// behindPoll is how often a waiter looks whether a key is still held behind.
+const behindPoll = 10 * time.Millisecond
+
+// Wait has no store to hear from while the key is held behind.
+func (d *solo) Wait(ctx context.Context, ref driver.Ref) driver.Result {
+	d.mu.Lock()
+	polled := d.claims[ref.ID] == nil && len(d.behind[ref.Key]) > 0
+	d.mu.Unlock()
+	if polled {
+		return driver.Polled{}.Wait(ctx, ref)
+	}
+	return d.ledger.Wait(ctx, ref)
 }
 
 func (d *solo) Raise(ctx context.Context, name string, n int64) (old int64, err error) {

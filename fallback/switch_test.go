@@ -22,15 +22,16 @@ type drill struct {
 
 func runDrill(tb testing.TB, size int, die func(), servers ...server) (d drill) {
 	url := join("fallback://?namespace="+rand.Text(), direct, servers...)
-	ctx, cancel := context.WithTimeout(tb.Context(), time.Minute)
-	defer cancel()
+	ctx := tb.Context()
 	fleet, leases := make([]interlock.Locker, size), make([]interlock.Lease, size)
+	var closes sync.WaitGroup
+	defer closes.Wait()
 	for i := range fleet {
 		locker, err := interlock.Open(ctx, url)
 		must(tb, err)
-		defer locker.Close()
+		defer closes.Go(func() { locker.Close() })
 		fleet[i] = locker
-		leases[i], err = locker.Lock(ctx, fmt.Sprint("held", i))
+		leases[i], err = locker.Lock(ctx, fmt.Sprint("held", i), interlock.Wait(3*ttl))
 		must(tb, err)
 	}
 	time.Sleep(ttl / 4) // a store is trusted to judge another only once it has been steady
@@ -41,7 +42,7 @@ func runDrill(tb testing.TB, size int, die func(), servers ...server) (d drill) 
 	var asks sync.WaitGroup
 	for i, locker := range fleet {
 		asks.Go(func() {
-			lease, err := locker.Lock(ctx, fmt.Sprint("new", i))
+			lease, err := locker.Lock(ctx, fmt.Sprint("new", i), interlock.Wait(6*ttl))
 			if err != nil || lease.Token() <= leases[size-1].Token() {
 				tb.Errorf("Lock failed or its token went back: %v", err)
 			}

@@ -43,6 +43,7 @@ const (
 	deaf             // requests take effect, and replies vanish
 	late             // requests take effect after their caller has given up
 	grantsNone       // requests for keys fail, and all else works
+	warming          // requests for any lock fail, as on a Redis that has just started
 	denying          // credentials are refused
 	faultKinds = denying
 )
@@ -81,7 +82,10 @@ func newWorld(t *testing.T, stores int, seed uint64) *world {
 	for range stores {
 		w.stores = append(w.stores, &memory.Store{})
 	}
-	t.Cleanup(w.pending.Wait)
+	t.Cleanup(func() {
+		time.Sleep(ttl) // calls that hang end at their deadlines
+		w.pending.Wait()
+	})
 	return w
 }
 
@@ -130,10 +134,7 @@ func (w *world) open(url string, opts ...interlock.Option) *process {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	w.t.Cleanup(func() {
-		p.Close()
-		time.Sleep(ttl) // calls that hang end at their deadlines
-	})
+	w.t.Cleanup(func() { p.Close() })
 	return p
 }
 
@@ -149,10 +150,7 @@ func (w *world) url() string {
 // crash cuts p off for good, so that it leaves behind all that it had.
 func (p *process) crash() {
 	p.world.change(func() { p.crashed = true })
-	p.world.pending.Go(func() {
-		p.Close()
-		time.Sleep(ttl)
-	})
+	p.world.pending.Go(func() { p.Close() })
 }
 
 func (p *process) status() fallback.Status {
