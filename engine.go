@@ -30,11 +30,12 @@ type engine struct {
 	connecting   chan struct{} // a lock that a context can give up on
 	firstContact chan struct{} // closed once connected
 
-	callers  atomic.Int32 // goroutines inside any batcher
-	acquires batcher[driver.Request]
-	releases batcher[driver.Ref]
-	labels   batcher[driver.Label] // unused unless the driver is a Labeler
-	janitor  janitor
+	unanswered atomic.Int32 // items in any batcher
+	crowded    atomic.Bool  // the last batch to return had company
+	acquires   batcher[driver.Request]
+	releases   batcher[driver.Ref]
+	labels     batcher[driver.Label] // unused unless the driver is a Labeler
+	janitor    janitor
 
 	open      context.Context // ends when Close begins
 	markClose context.CancelFunc

@@ -2,8 +2,6 @@ package interlock
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -20,173 +18,194 @@ const (
 
 var errShed = fmt.Errorf("%w: earlier calls to it have not returned", ErrUnavailable)
 
-// A storeCall is one of the driver's batch methods.
-type storeCall[T any] func(context.Context, []T) ([]driver.Result, error)
-
 // A batcher is group commit: items that come while earlier ones are in flight
 // leave together. It has no timer, so a lone caller waits for nothing.
+//
+// An item is answered within patience: no call outlasts roundTripLimit, and an
+// item that has queued for that long is not sent.
 type batcher[T any] struct {
 	engine *engine
 	name   string
 	send   storeCall[T]
 	keyOf  func(T) string // if set, no batch has a key twice
+	wake   chan struct{}  // for a parked sender
 
 	mu        sync.Mutex
-	queue     []*parcel[T]
+	queue     []parcel[T]
+	seen      map[string]struct{} // scratch space for distinct
 	senders   int
+	parked    int
 	gathering int // senders that are about to take from the queue
 }
 
 type parcel[T any] struct {
 	item     T
 	queuedAt time.Time
+	to       recipient
+}
+
+// A recipient gets an item's result, on a sender's goroutine and with no lock held.
+type recipient interface {
+	receive(*engine, driver.Result)
+}
+
+// A blockedCaller is a recipient that waits.
+type blockedCaller struct {
 	result   driver.Result
 	answered sync.WaitGroup
 }
 
+func (c *blockedCaller) receive(_ *engine, r driver.Result) {
+	c.result = r
+	c.answered.Done()
+}
+
 func (b *batcher[T]) init(e *engine, name string, send storeCall[T], keyOf func(T) string) {
 	b.engine, b.name, b.send, b.keyOf = e, name, send, keyOf
+	b.wake, b.seen = make(chan struct{}, 1), map[string]struct{}{}
 }
 
-// do returns the store's answer for item. It needs no timer to return within
-// patience: no call outlasts roundTripLimit, and an item that has queued for
-// that long is not sent.
+// do returns the store's answer for item. A lone caller makes the call itself.
 func (b *batcher[T]) do(item T) driver.Result {
 	e := b.engine
-	defer e.callers.Add(-1)
-	if e.callers.Add(1) == 1 {
+	if !e.crowded.Load() && e.unanswered.CompareAndSwap(0, 1) {
+		defer e.unanswered.Add(-1)
 		return roundTrip(e, b.name, b.send, []T{item})[0]
 	}
-	p := &parcel[T]{item: item, queuedAt: time.Now()}
-	p.answered.Add(1)
-	b.mu.Lock()
-	b.queue = append(b.queue, p)
-	b.addSender()
-	b.mu.Unlock()
-	p.answered.Wait()
-	return p.result
+	caller := &blockedCaller{}
+	caller.answered.Add(1)
+	b.post(item, caller)
+	caller.answered.Wait()
+	return caller.result
 }
 
-func (b *batcher[T]) addSender() {
-	if b.gathering == 0 && b.senders < cmp.Or(b.engine.store.Info().Flights, defaultFlights) {
+// post queues item and returns at once.
+func (b *batcher[T]) post(item T, to recipient) {
+	b.engine.unanswered.Add(1)
+	p := parcel[T]{item, time.Now(), to}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.queue = append(b.queue, p)
+	b.callSender()
+}
+
+// callSender makes sure that a sender will come, unless all are in flight.
+func (b *batcher[T]) callSender() {
+	switch {
+	case b.gathering > 0:
+	case b.parked > 0:
+		b.parked--
+		b.gathering++
+		b.wake <- struct{}{}
+	case b.senders < cmp.Or(b.engine.store.Info().Flights, defaultFlights):
 		b.senders++
 		b.gathering++
-		b.engine.workers.Go(b.drain)
+		b.engine.workers.Go(b.runSender)
 	}
 }
 
-func (b *batcher[T]) drain() {
+// runSender parks between batches instead of ending, because growing a new
+// goroutine's stack to a client library's depth costs a tenth of a fast round trip.
+func (b *batcher[T]) runSender() {
+	var batch []parcel[T]
 	for {
-		// Callers woken by one answer come back together. Letting them run first
-		// puts them in this batch instead of a round trip behind it.
-		runtime.Gosched()
-		batch := b.take()
-		if len(batch) == 0 {
+		b.gather()
+		var stale int
+		if batch, stale = b.take(batch[:0]); len(batch) > 0 {
+			b.deliver(batch, stale)
+			clear(batch)
+		} else if !b.park() {
 			return
 		}
-		items := make([]T, len(batch))
-		for i, p := range batch {
-			items[i] = p.item
-		}
-		results := roundTrip(b.engine, b.name, b.send, items)
-		b.mu.Lock()
-		b.gathering++
-		b.mu.Unlock()
-		for i, p := range batch {
-			p.result = results[i]
-			p.answered.Done()
-		}
 	}
 }
 
-// take removes the next batch from the queue. If there is none, the sender is done.
-func (b *batcher[T]) take() []*parcel[T] {
+// gather lets runnable callers go first. Those woken by one answer come back
+// together, and so join this batch instead of following a round trip behind it.
+func (b *batcher[T]) gather() {
+	for seen := 0; b.engine.crowded.Load() || b.engine.unanswered.Load() > 1; {
+		runtime.Gosched()
+		b.mu.Lock()
+		queued := len(b.queue)
+		b.mu.Unlock()
+		if queued == seen || queued >= defaultMaxBatch {
+			return
+		}
+		seen = queued
+	}
+}
+
+// take moves the next parcels into batch. The first of them, stale, are too old to send.
+// With none to take, the sender counts as parked.
+func (b *batcher[T]) take(batch []parcel[T]) (_ []parcel[T], stale int) {
 	info := b.engine.store.Info()
 	limit, tooOld := cmp.Or(info.MaxBatch, defaultMaxBatch), time.Now().Add(-roundTripLimit(info.TTL))
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for len(b.queue) > 0 && b.queue[0].queuedAt.Before(tooOld) {
-		b.queue[0].result = driver.Result{Status: driver.Refused, Err: errShed}
-		b.queue[0].answered.Done()
-		b.queue = b.queue[1:]
+	for stale < len(b.queue) && b.queue[stale].queuedAt.Before(tooOld) {
+		stale++
 	}
-	n := b.distinct(b.queue[:min(limit, len(b.queue))])
-	batch := b.queue[:n:n]
-	b.queue = b.queue[n:]
+	n := stale + b.distinct(b.queue[stale:min(stale+limit, len(b.queue))])
+	batch = append(batch, b.queue[:n]...)
+	clear(b.queue[:n])
 	b.gathering--
-	if n == 0 {
-		b.senders--
-		b.queue = nil
-	} else if len(b.queue) > 0 {
-		b.addSender()
+	if n < len(b.queue) {
+		b.queue = b.queue[n:]
+		b.callSender()
+	} else if b.queue = b.queue[:0]; n == 0 {
+		b.parked++
 	}
-	return batch
+	return batch, stale
+}
+
+// park reports whether the sender was woken for more, rather than by Close.
+func (b *batcher[T]) park() bool {
+	select {
+	case <-b.wake:
+		return true
+	case <-b.engine.alive.Done():
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	select {
+	case <-b.wake:
+		return true
+	default:
+		b.parked--
+		b.senders--
+		return false
+	}
+}
+
+func (b *batcher[T]) deliver(batch []parcel[T], stale int) {
+	e := b.engine
+	results := slices.Repeat([]driver.Result{{Status: driver.Refused, Err: errShed}}, stale)
+	if fresh := batch[stale:]; len(fresh) > 0 {
+		items := make([]T, len(fresh))
+		for i := range fresh {
+			items[i] = fresh[i].item
+		}
+		results = slices.Insert(roundTrip(e, b.name, b.send, items), 0, results...)
+	}
+	e.crowded.Store(e.unanswered.Add(-int32(len(batch))) > 0 || len(batch) > 1)
+	b.mu.Lock()
+	b.gathering++
+	b.mu.Unlock()
+	for i := range batch {
+		batch[i].to.receive(e, results[i])
+	}
 }
 
 // distinct returns how many parcels come before the first repeated key.
-func (b *batcher[T]) distinct(parcels []*parcel[T]) int {
+func (b *batcher[T]) distinct(parcels []parcel[T]) int {
 	if b.keyOf == nil || len(parcels) < 2 {
 		return len(parcels)
 	}
-	seen := make(map[string]struct{}, len(parcels))
-	for i, p := range parcels {
-		if seen[b.keyOf(p.item)] = struct{}{}; len(seen) == i {
+	defer clear(b.seen)
+	for i := range parcels {
+		if b.seen[b.keyOf(parcels[i].item)] = struct{}{}; len(b.seen) == i {
 			return i
 		}
 	}
 	return len(parcels)
 }
-
-// inBatches sends any number of items, and passes each batch's results to
-// handle, perhaps concurrently, with the index of its first item.
-func inBatches[T any](e *engine, name string, send storeCall[T], items []T, handle func(first int, results []driver.Result)) {
-	info := e.store.Info()
-	size := cmp.Or(info.MaxBatch, defaultMaxBatch)
-	if len(items) <= size {
-		handle(0, roundTrip(e, name, send, items))
-		return
-	}
-	var flights sync.WaitGroup
-	slots := make(chan struct{}, cmp.Or(info.Flights, defaultFlights))
-	for first := 0; first < len(items); first += size {
-		slots <- struct{}{}
-		flights.Go(func() {
-			defer func() { <-slots }()
-			handle(first, roundTrip(e, name, send, slices.Clip(items[first:min(first+size, len(items))])))
-		})
-	}
-	flights.Wait()
-}
-
-// roundTrip makes one bounded call, and returns a complete result for each item.
-func roundTrip[T any](e *engine, name string, send storeCall[T], items []T) []driver.Result {
-	sent, ttl := time.Now(), e.ttl()
-	deadline := sent.Add(roundTripLimit(ttl))
-	if closeBy := e.closeBy.Load(); closeBy != nil && closeBy.Before(deadline) {
-		deadline = *closeBy
-	}
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	results, err := send(ctx, items)
-	cancel()
-	if err == nil && len(results) != len(items) {
-		err = fmt.Errorf("the driver gave %d results for %d items", len(results), len(items))
-	}
-	if err != nil {
-		results = slices.Repeat([]driver.Result{{Err: err}}, len(items))
-	}
-	for i := range results {
-		r := &results[i]
-		if r.Status == driver.Failed || r.Status == driver.Refused {
-			r.Err = cmp.Or(r.Err, errNoReason)
-			err = r.Err
-		} else if r.Expires.IsZero() {
-			r.Expires = sent.Add(ttl)
-		}
-	}
-	if err != nil {
-		e.emit(context.Background(), driver.Event{Kind: driver.EventStoreErr, Detail: name, Err: err})
-	}
-	return results
-}
-
-var errNoReason = errors.New("the driver gave no reason")

@@ -91,12 +91,23 @@ func (c *claim) extend(expires time.Time, ttl time.Duration, now time.Time) bool
 
 // launch takes a new claim to the store in the background. c may be nil.
 func (e *engine) launch(c *claim) {
-	if c != nil {
+	switch {
+	case c == nil:
+	case e.connected.Load():
+		e.acquires.post(e.request(c, time.Now()), c)
+	default:
 		e.workers.Go(func() {
 			if e.ask(c) {
 				e.persist(c)
 			}
 		})
+	}
+}
+
+// receive takes a claim's first answer. Only one that has to wait needs a goroutine.
+func (c *claim) receive(e *engine, r driver.Result) {
+	if e.settle(c, r) {
+		e.workers.Go(func() { e.persist(c) })
 	}
 }
 
@@ -152,23 +163,28 @@ func (e *engine) ask(c *claim) bool {
 			return e.settle(c, driver.Result{Status: driver.Refused, Err: err})
 		}
 	}
-	req, wanted := e.request(c)
+	req, wanted := e.requestAgain(c)
 	return wanted && e.settle(c, e.acquires.do(req))
 }
 
-// request words the next ask, or retires a claim that must not ask again.
-func (e *engine) request(c *claim) (req driver.Request, wanted bool) {
-	now, ttl := time.Now(), e.ttl()
+// requestAgain words the next ask, or retires a claim that must not ask again.
+func (e *engine) requestAgain(c *claim) (req driver.Request, wanted bool) {
+	now := time.Now()
 	e.mu.Lock()
 	defer e.unlock()
-	if !c.stored {
-		c.deadline = now.Add(ttl - margin(ttl))
-	} else if c.state == contending && passed(c.deadline, now) {
+	if c.state == contending && c.stored && passed(c.deadline, now) {
 		e.requeue(c)
 	}
 	if c.state == withdrawn {
 		e.retire(c)
 		return req, false
+	}
+	return e.request(c, now), true
+}
+
+func (e *engine) request(c *claim, now time.Time) driver.Request {
+	if ttl := e.ttl(); !c.stored {
+		c.deadline = now.Add(ttl - margin(ttl))
 	}
 	return driver.Request{
 		Ref:      c.ref,
@@ -178,7 +194,7 @@ func (e *engine) request(c *claim) (req driver.Request, wanted bool) {
 		MinToken: e.cfg.MinToken,
 		Owner:    e.cfg.Owner,
 		Note:     c.note,
-	}, true
+	}
 }
 
 // settle acts on the store's answer, and reports whether c is still contending.

@@ -57,19 +57,18 @@ func (w *waiter) outcome(key string) driver.Event {
 
 // await returns once w has a lease or an error.
 func (e *engine) await(ctx context.Context, key string, w *waiter) {
-	// A caller that cannot be cancelled makes the first round trip itself, which
-	// spares a lone one two goroutine switches.
-	inline := ctx.Done() == nil && w.Wait == 0 && e.connected.Load()
+	// A lone caller that cannot be cancelled makes the first round trip itself,
+	// which spares it two goroutine switches.
+	inline := ctx.Done() == nil && w.Wait == 0 && e.connected.Load() && !e.crowded.Load()
 	outer, ended := e.enclosingLease(ctx, key), ctx.Err()
 
 	e.mu.Lock()
 	c := e.arrive(key, w, outer, ended)
 	if c != nil && inline {
+		req := e.request(c, time.Now())
 		e.workers.Add(1)
 		e.unlock()
-		if e.ask(c) {
-			e.workers.Go(func() { e.persist(c) })
-		}
+		c.receive(e, e.acquires.do(req))
 		e.workers.Done()
 		e.mu.Lock()
 	} else {

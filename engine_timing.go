@@ -40,7 +40,7 @@ const slowestAsk = 50 * time.Millisecond
 // a line that is moving.
 func askGap(asks int, waited, ttl time.Duration) time.Duration {
 	if waited < ttl/2 {
-		return min(growingGap(asks), waited/32)
+		return min(growingGap(asks), max(waited/32, growingGap(0)))
 	}
 	return growingGap(asks)
 }
