@@ -2,17 +2,20 @@
 
 --#include common
 
-local answers, all_sole = {}, true
-for i = 2, #ARGV - 1 do
-  local value = redis.pcall('GET', KEYS[i])
-  if type(value) == 'string' and string.match(value, SOLE_HOLDER) == ARGV[i] then
-    call('DEL', KEYS[i])
-    answers[i - 1] = RELEASED
+local count, match = #ARGV - 2, string.match
+local values = call('MGET', unpack(KEYS, 2, count + 1))
+local answers, freed = {}, {}
+for i = 1, count do
+  if values[i] and match(values[i], SOLE_HOLDER) == ARGV[i + 1] then
+    answers[i], freed[#freed + 1] = RELEASED, KEYS[i + 1]
   else
-    answers[i - 1], all_sole = GONE, false
+    answers[i] = GONE
   end
 end
-if all_sole then
+if #freed > 0 then
+  call('DEL', unpack(freed))
+end
+if #freed == count then
   return answers
 end
 
