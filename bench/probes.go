@@ -40,6 +40,7 @@ var (
 var probes = []probe{
 	{"rates", "The usual workloads on the set-ups that have no peer.", on("file|memory|redis-cluster|redlock-one-stalled"), probeRates},
 	{"wrappers", "Spread through a wrapper over two Redis servers, against the first alone. The target for fallback is 0.85x.", on("two-redis"), probeWrappers},
+	{"background", "Solo again, with `context.Background()` for every contender. Interlock then sends from the caller's own goroutine.", on("redis|postgres"), probeBackground},
 	{"variants", "Hot with shared locks and with strict order, and spread with 512-byte keys.", backends, probeVariants},
 	{"try", "TryLock on a key that another client holds, from one goroutine.", backends, probeTry},
 	{"open", "From calling Open until 300 goroutines have each had one key.", backends, probeOpen},
@@ -142,6 +143,16 @@ func probeRates(ctx context.Context, b bed) (string, error) {
 		trials = append(trials, trial{Shape: shape})
 	}
 	return b.describe(ctx, rate, trials...)
+}
+
+func probeBackground(ctx context.Context, b bed) (string, error) {
+	shape := workload.Solo
+	shape.Background = true
+	rows, err := b.compare(ctx, b.addrs, shape, 0, b.contenders(shape)...)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s, %s the best peer", rate(rows[0]), times(match{Rows: rows}.ratio())), nil
 }
 
 func probeVariants(ctx context.Context, b bed) (string, error) {

@@ -145,13 +145,13 @@ func (r *Referee) Finish(hold Hold, _ *bool) error {
 	return nil
 }
 
-func (r *Referee) Route(addr string, via *string) error {
+func (r *Referee) Route(addr string, via *string) error { //nolint:unparam // net/rpc needs the error
 	*via = r.network.Route(addr)
 	return nil
 }
 
 // AwaitEnd returns when the worker should stop.
-func (r *Referee) AwaitEnd(bool, *bool) error {
+func (r *Referee) AwaitEnd(bool, *bool) error { //nolint:unparam // net/rpc needs the error
 	<-r.end
 	return nil
 }

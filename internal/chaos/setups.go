@@ -195,11 +195,11 @@ func (s setup) start() (*site, error) {
 }
 
 func (s *site) urlVia(route func(string) string) string {
-	url := s.wrapper
+	urls := []string{s.wrapper}
 	for _, store := range s.stores {
-		url += " " + store.urlVia(route)
+		urls = append(urls, store.urlVia(route))
 	}
-	return url
+	return strings.Join(urls, " ")
 }
 
 func (s *site) close() (err error) {

@@ -69,6 +69,9 @@ func Run(ctx context.Context, clients []Client, shape Shape, d time.Duration) Re
 	// Callers nearly always pass a context that can end, so that is what is measured.
 	calls, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if shape.Background {
+		calls = context.Background()
+	}
 	window, stop := context.WithCancel(ctx)
 	defer stop()
 	r := &run{Shape: shape, stop: stop, inside: make([]atomic.Int32, shape.Keys)}

@@ -30,6 +30,7 @@ type Shape struct {
 	Shared     bool          `json:"shared,omitempty"`
 	Fresh      bool          `json:"fresh,omitempty"`      // with Keys 0, use each key once
 	KeyLength  int           `json:"key_length,omitempty"` // pad keys to this many bytes
+	Background bool          `json:"background,omitempty"` // lock with a context that cannot end
 	Limit      int           `json:"limit,omitempty"`      // stop early after this many operations
 }
 
