@@ -17,13 +17,14 @@ func repeatInterval(ttl time.Duration) time.Duration { return ttl / 8 }
 // A chore is an entry that the janitor must remove.
 type chore struct {
 	ref       driver.Ref
-	confirmed bool       // the store has released it once
+	placed    bool       // the store is known to have had it
+	confirmed bool       // the store has released it once, or refused for good
 	repeats   int        // releases still due after that
 	done      chan error // if set, hears of the first confirmation
 }
 
 func newChore(c *claim) *chore {
-	job := &chore{ref: c.ref}
+	job := &chore{ref: c.ref, placed: c.placed}
 	if c.doubtful {
 		job.repeats = doubtfulRepeats
 	}
@@ -119,7 +120,10 @@ func (j *janitor) record(job *chore, r driver.Result) (settled bool) {
 			j.failed = append(j.failed, job)
 			return false
 		}
-		err, job.repeats = storeError(r.Err), 0
+		// Nobody waits for rights to be restored, but the entry must go when they are.
+		if err, job.repeats = storeError(r.Err), 0; job.placed {
+			job.repeats = 1
+		}
 	}
 	if settled = !job.confirmed; settled && job.done != nil {
 		job.done <- err

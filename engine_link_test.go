@@ -19,6 +19,7 @@ type fate struct {
 	there, back time.Duration // delays of the request and of the reply
 	dropRequest bool
 	dropReply   bool
+	denied      bool          // the store refuses the login
 	reset       bool          // the caller gets an error in place of silence
 	echo        time.Duration // if set, a copy of the request arrives this much later
 }
@@ -117,6 +118,9 @@ func (l *link) Wait(ctx context.Context, ref driver.Ref) driver.Result {
 // carry delivers a request whether or not its caller is still waiting.
 func carry[T any](ctx context.Context, l *link, op string, call func(context.Context, []T) ([]driver.Result, error), items []T) ([]driver.Result, error) {
 	f, items := l.fate(op), slices.Clone(items)
+	if f.denied {
+		return nil, driver.ErrDenied
+	}
 	type reply struct {
 		results []driver.Result
 		err     error

@@ -166,6 +166,21 @@ func TestUnlockRidesOutALostReply(t *testing.T) {
 	})
 }
 
+func TestDeniedReleaseIsMadeOnceRightsReturn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		l, link := w.locker()
+		lease := w.hold(l, "k")
+		link.always(fate{denied: true})
+		w.expect(lease.Unlock(w.Context()), interlock.ErrDenied)
+		time.Sleep(ttl / 3)
+		link.set(nil)
+		time.Sleep(ttl / 7)
+		if left := w.entries("k"); len(left) > 0 {
+			w.Errorf("left in the store: %+v", left)
+		}
+	})
+}
+
 func TestUnlockNoticesABrokenLock(t *testing.T) {
 	inWorld(t, func(w *world) {
 		l, _ := w.locker()

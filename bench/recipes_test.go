@@ -112,9 +112,9 @@ func takeAPermit(heldOf func(limit int) int) func(*testing.B, interlock.Locker, 
 func crowdASemaphore(b *testing.B, l interlock.Locker, key string, limit int) func() error {
 	sem, err := interlock.NewSemaphore(l, key, limit)
 	mustSucceed(b, err)
-	hold := func(context.Context, interlock.Lease) error {
+	hold := func(ctx context.Context, _ interlock.Lease) error {
 		time.Sleep(time.Millisecond)
-		return nil
+		return ctx.Err()
 	}
 	return func() error { return atOnce(2*limit, func() error { return sem.Do(b.Context(), hold) }) }
 }

@@ -83,10 +83,23 @@ func (p *Params) Err() error {
 	for _, name := range slices.Sorted(maps.Keys(p.values)) {
 		if !slices.Contains(p.known, name) {
 			known := slices.Compact(slices.Sorted(slices.Values(p.known)))
+			if p.hasPassword() {
+				return configErrorf("a parameter is unknown; in a password write & as %%26; this backend takes %s", strings.Join(known, ", "))
+			}
 			return configErrorf("unknown parameter %q; this backend takes %s", name, strings.Join(known, ", "))
 		}
 	}
 	return nil
+}
+
+// hasPassword reports whether any other name could be the rest of a password.
+func (p *Params) hasPassword() bool {
+	for name := range p.values {
+		if strings.HasSuffix(name, "password") {
+			return true
+		}
+	}
+	return false
 }
 
 func read[T any](p *Params, name string, fallback T, want string, parse func(string) (T, bool)) T {

@@ -90,6 +90,7 @@ func TestBadURLNamesTheFixAndHidesThePassword(t *testing.T) {
 		"x://u:12?SECRET=b@h":            "%3F",
 		"x://u:SECRET%@h":                "%25",
 		"x://h?password=SECRET":          "password_file",
+		"x://h?x_password=a&SECRET":      "%26",
 		"x://h?ttl=5s?password=SECRET":   "join them with &",
 		"x://h?ttl=5s,password=SECRET":   "with a unit",
 		"x://u:SECRET@h?ttl=10":          "such as 10s",

@@ -47,8 +47,9 @@ func (s *store) round(ctx context.Context, sess *session, asks []*ask) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, k := range asks {
-		if k.entering && err == nil && !r.repeated {
+	// A put stays a stray until it is known to have failed, or its entry is recorded.
+	account := func(k *ask) {
+		if k.entering && !r.repeated {
 			k.strays--
 		}
 	}
@@ -59,6 +60,9 @@ func (s *store) round(ctx context.Context, sess *session, asks []*ask) error {
 	case err != nil:
 		return err
 	case !r.Succeeded:
+		for _, k := range asks {
+			account(k)
+		}
 		for _, fence := range r.Responses[0].GetResponseRange().Kvs {
 			sess.fencedAt = max(sess.fencedAt, fence.ModRevision)
 		}
@@ -76,8 +80,10 @@ func (s *store) round(ctx context.Context, sess *session, asks []*ask) error {
 	for i, k := range asks {
 		if k.leaving {
 			k.answer(driver.Result{Err: errLeaving})
-		} else if !sess.ended && k.isFirst(r.Responses[2*i], r.Responses[2*i+1].GetResponseRange(), p.local) {
-			s.grant(k, floor, p.block)
+		} else if !sess.ended {
+			if account(k); k.isFirst(r.Responses[2*i], r.Responses[2*i+1].GetResponseRange(), p.local) {
+				s.grant(k, floor, p.block)
+			}
 		}
 	}
 	return nil

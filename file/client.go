@@ -32,9 +32,12 @@ func newClient(ctx context.Context, dir, namespace string) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{folder: f, id: driver.NewID(), entries: map[string]bool{}}
+	c := &client{folder: f, entries: map[string]bool{}}
 	if err = f.mkdir(clientsDir); err == nil {
-		c.presence, err = await(ctx, func() (*handle, error) { return f.lock(clientFile(c.id), os.O_RDWR|os.O_CREATE) })
+		c.presence, err = await(ctx, func() (*handle, error) {
+			c.id = driver.NewID() // a sweep that beat the last try may yet unlink its name
+			return f.lock(clientFile(c.id), os.O_RDWR|os.O_CREATE)
+		})
 	}
 	if err != nil {
 		f.Close()

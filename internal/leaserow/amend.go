@@ -48,6 +48,9 @@ func (s *Store) amend(ctx context.Context, refs []driver.Ref, edit func(i int, s
 			}
 			if len(changes[name]) == 0 {
 				delete(pending, name)
+			} else {
+				// Readers join without looking, so on a key with no writer only this evicts dead ones.
+				changes[name] = append(changes[name], rows[name].line.evictions(rows[name].now)...)
 			}
 		}
 		if sure, err := s.table.patch(ctx, changes); sure || err != nil {

@@ -35,14 +35,19 @@ func (n *Node) Run(ctx context.Context, inbox string, calls []*Call, after ...go
 	}
 	n.send(ctx, append(cmds, after...))
 	if first := slices.IndexFunc(cmds, lacksScript); first >= 0 {
-		// Later calls are repeated too, so that a release still follows its acquire.
-		again := make([]goredis.Cmder, len(calls)-first)
+		// Later releases are repeated too, so that each still follows its acquire.
+		// Nothing else is: a second answer could differ from the one that is kept.
+		var again []goredis.Cmder
 		sent := map[*script]bool{}
 		for i, c := range calls[first:] {
-			again[i] = goredis.NewIntSliceCmd(ctx, c.command(inbox, !sent[c.script])...)
-			sent[c.script] = true
-			if lacksScript(cmds[first+i]) {
-				cmds[first+i] = again[i]
+			missed := lacksScript(cmds[first+i])
+			if !missed && c.script != releaseScript {
+				continue
+			}
+			cmd := goredis.NewIntSliceCmd(ctx, c.command(inbox, !sent[c.script])...)
+			again, sent[c.script] = append(again, cmd), true
+			if missed {
+				cmds[first+i] = cmd
 			}
 		}
 		n.send(ctx, append(again, after...))
