@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // promptly is the bound on what must not wait for expiry. An entry that nobody
@@ -30,9 +32,7 @@ func (m *lagMeter) run(ctx context.Context) {
 		m.total += m.overdue()
 		m.due = time.Now().Add(period + jitter)
 		m.mu.Unlock()
-		select {
-		case <-time.After(period):
-		case <-ctx.Done():
+		if !sleep.For(ctx, period) {
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // A token comes from the revision of the grant, so it cannot be in the entry
@@ -28,7 +29,7 @@ func (s *store) wakeLabeller() {
 }
 
 func (s *store) labelKeptGrants() {
-	if !sleep(s.life, labelDelay/2) {
+	if !sleep.For(s.life, labelDelay/2) {
 		return
 	}
 	var due []*attempt

@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // labelPatience is how long List waits for a new holder to write its token.
@@ -41,7 +42,7 @@ func (s *store) List(ctx context.Context, key string) ([]driver.Entry, error) {
 		grantedBy = cmp.Or(grantedBy, r.Header.Revision)
 		found := s.layout.entries(r.Responses[0].GetResponseRange().Kvs)
 		pending := driver.WantsTokens(ctx) && slices.ContainsFunc(found, func(e listed) bool { return e.awaitsLabel() && e.created <= grantedBy })
-		if !pending || time.Now().After(deadline) || !sleep(ctx, labelDelay) {
+		if !pending || time.Now().After(deadline) || !sleep.For(ctx, labelDelay) {
 			entries := make([]driver.Entry, len(found))
 			for i, e := range found {
 				entries[i] = e.Entry
@@ -76,14 +77,4 @@ func (l layout) entries(kvs []*mvccpb.KeyValue) []listed {
 		e.Held = i == 0 || found[i-1].Key != e.Key || found[i-1].Held && found[i-1].Shared && e.Shared
 	}
 	return found
-}
-
-// sleep reports whether it lasted d, rather than ending with ctx.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

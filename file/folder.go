@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // hashName gives any text a file name that is short, and means the same on file
@@ -193,7 +194,7 @@ func await(ctx context.Context, try func() (*handle, error)) (*handle, error) {
 		} else if !errors.Is(err, errLocked) && !errors.Is(err, errMoved) {
 			return h, err
 		}
-		if !sleep(ctx, pause) {
+		if !sleep.For(ctx, pause) {
 			return nil, errors.New(err.Error()) // an outage, whatever the last attempt met
 		}
 	}
@@ -205,16 +206,6 @@ var noWait = func() context.Context {
 	cancel()
 	return ctx
 }()
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
 
 // names lists a directory, in no order.
 func (f *folder) names(dir string) ([]string, error) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 const (
@@ -148,7 +149,7 @@ func standing(e *entry) driver.Result {
 func (s *store) Wait(ctx context.Context, ref driver.Ref) driver.Result {
 	for {
 		pause := s.watch(ctx, ref)
-		if pause == 0 || !sleep(ctx, pause) {
+		if pause == 0 || !sleep.For(ctx, pause) {
 			return driver.Result{}
 		}
 	}

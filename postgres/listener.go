@@ -13,6 +13,7 @@ import (
 
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/leaserow"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 const (
@@ -68,10 +69,7 @@ func (l *listener) run(ctx context.Context) {
 		if errors.Is(l.listen(ctx), errCannotListen) {
 			return
 		}
-		select {
-		case <-time.After(listenerRest):
-		case <-ctx.Done():
-		}
+		sleep.For(ctx, listenerRest)
 	}
 }
 

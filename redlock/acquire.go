@@ -9,6 +9,7 @@ import (
 
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/redisnode"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // tryRounds is how many further rounds a try that has some votes stays in line
@@ -34,7 +35,7 @@ func (s *store) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Re
 	s.round(ctx, bids, false)
 	split := s.splitTries(bids)
 	for round := 0; round < tryRounds && len(split) > 0 && ctx.Err() == nil; round++ {
-		sleep(ctx, rand.N(time.Millisecond<<round))
+		sleep.For(ctx, rand.N(time.Millisecond<<round))
 		s.round(ctx, split, true)
 		split = slices.DeleteFunc(split, func(b *bid) bool { return b.result.Status != driver.Queued })
 	}

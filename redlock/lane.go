@@ -8,6 +8,7 @@ import (
 
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/redisnode"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 const (
@@ -87,7 +88,7 @@ func (l *lane) run(ctx context.Context) {
 			retry = time.After(redisnode.Poll)
 		}
 		if err != nil {
-			sleep(ctx, redialPause)
+			sleep.For(ctx, redialPause)
 		}
 	}
 }
@@ -166,11 +167,4 @@ func (l *lane) finish(polls []*poll, err error, ok bool, repaid int) bool {
 		l.answer(p, err)
 	}
 	return len(l.owed) > 0
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/redisnode"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // tokenLag is how far behind its own clock a server follows a client's. Within
@@ -118,7 +119,7 @@ func (s *store) label(ctx context.Context, labels []driver.Label, tokens int) []
 // the majority has released.
 func (s *store) Close(ctx context.Context) error {
 	for s.lagging() && ctx.Err() == nil {
-		sleep(ctx, 100*time.Microsecond)
+		sleep.For(ctx, 100*time.Microsecond)
 	}
 	return s.crew.Dismiss(ctx, func() error {
 		var errs []error

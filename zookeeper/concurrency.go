@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // detach runs f, but returns when ctx ends, since the client's calls cannot be
@@ -96,22 +98,13 @@ func (c chore) run(ctx context.Context, delay time.Duration, work func() (more b
 		case <-c:
 		case <-ctx.Done():
 		}
-		if !sleep(ctx, delay) {
+		if !sleep.For(ctx, delay) {
 			return
 		}
 		if work() {
 			c.schedule()
 		}
 	}
-}
-
-// sleep reports whether it lasted d, rather than ending with ctx.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // A watch fires when its node is deleted or the session ends. The client then

@@ -14,6 +14,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // A link is the network under a client of our own: its dialler and its list of
@@ -77,7 +78,7 @@ func (l *link) redial(_, host string, _ time.Duration) (net.Conn, error) {
 		if l.lastErr != nil {
 			l.failure.Store(new(l.describe(l.lastErr)))
 		}
-		sleep(l.life, min(l.live.ttl()/40, 250*time.Millisecond))
+		sleep.For(l.life, min(l.live.ttl()/40, 250*time.Millisecond))
 	}
 	if l.life.Err() != nil {
 		return nil, l.quit()

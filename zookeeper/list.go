@@ -10,6 +10,7 @@ import (
 
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/keyname"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // A listed entry is one that List has read.
@@ -108,7 +109,7 @@ func (s *store) awaitTokens(ctx context.Context, all []*listed) error {
 	const rounds = 20
 	for range rounds {
 		all = filter(all, func(l *listed) bool { return l.native && l.Held && l.Token == 0 && !l.gone })
-		if len(all) == 0 || !driver.WantsTokens(ctx) || !sleep(ctx, labelDelay) {
+		if len(all) == 0 || !driver.WantsTokens(ctx) || !sleep.For(ctx, labelDelay) {
 			break
 		}
 		if err := pipelined(all, s.readLabel); err != nil {

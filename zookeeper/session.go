@@ -14,6 +14,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // A session is a client, ours or the user's, and what is known about its life.
@@ -51,7 +52,7 @@ func (s *session) awaitServer(ctx context.Context, hasty bool) error {
 		if driver.IsPermanent(err) || hasty && err != nil {
 			return err
 		}
-		if !sleep(ctx, pause) {
+		if !sleep.For(ctx, pause) {
 			return cmp.Or(err, errDisconnected)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // maxBatch keeps a transaction of the longest keys and notes under the server's 1 MB.
@@ -87,7 +88,7 @@ func (s *store) Ping(ctx context.Context) error {
 			if err := s.barrier(); err != nil || time.Until(s.live.expires()) > s.live.ttl()/2 {
 				return struct{}{}, err
 			}
-			if !sleep(ctx, s.live.interval()/2) {
+			if !sleep.For(ctx, s.live.interval()/2) {
 				return struct{}{}, ctx.Err()
 			}
 		}

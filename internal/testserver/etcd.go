@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // EtcdOptions configures etcd. The zero value keeps the server's defaults.
@@ -63,10 +65,8 @@ func (c *EtcdCluster) Leader(ctx context.Context) (*Etcd, error) {
 				return member, nil
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, 20*time.Millisecond) {
 			return nil, fmt.Errorf("etcd has no leader: %w", ctx.Err())
-		case <-time.After(20 * time.Millisecond):
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // A ZooKeeperEnsemble is three servers that elect a leader.
@@ -79,10 +81,8 @@ func (e *ZooKeeperEnsemble) Leader(ctx context.Context) (*ZooKeeper, error) {
 				return z, nil
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, 20*time.Millisecond) {
 			return nil, fmt.Errorf("no leader: %w", ctx.Err())
-		case <-time.After(20 * time.Millisecond):
 		}
 	}
 }
