@@ -87,8 +87,10 @@ func (b *Barrier) attend(ctx context.Context, seat *permit) error {
 	defer func() { discard(answer) }()
 	for {
 		call, err := b.await(ctx, b.callKey(seat.number), b.seats.limit/guestsPerSkip, func(call Entry) bool {
-			return call.Note == passNote(seat.Token()) ||
-				call.Note == callNote(seat.Token()) && (call.Token != answered || answer.Err() != nil)
+			if call.Note == callNote(seat.Token()) { // a slow store shows a call before its token
+				return call.Token != 0 && (call.Token != answered || answer.Err() != nil)
+			}
+			return call.Note == passNote(seat.Token())
 		})
 		if err != nil || call.Note == passNote(seat.Token()) {
 			return err

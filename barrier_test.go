@@ -107,3 +107,27 @@ func TestPartyThatGaveUpDoesNotCount(t *testing.T) {
 		w.expect(<-first)
 	})
 }
+
+// lateTokens lists holders without their tokens at first, as a store does whose
+// holders write them after the grant.
+type lateTokens struct{ interlock.Extended }
+
+func (l lateTokens) List(ctx context.Context, key string) ([]interlock.Entry, error) {
+	entries, err := l.Extended.List(ctx, key)
+	for i, e := range entries {
+		if time.Since(e.Since) < time.Second {
+			entries[i].Token = 0
+		}
+	}
+	return entries, err
+}
+
+func TestBarrierWaitsForTokensThatShowLate(t *testing.T) {
+	inWorld(t, func(w *world) {
+		lockers := w.fleet(3)
+		w.inParallel(len(lockers), func(i int) error {
+			return w.barrier(lateTokens{lockers[i].(interlock.Extended)}, len(lockers)).Wait(w.Context())
+		})
+		w.nothingHeld()
+	})
+}
