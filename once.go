@@ -56,14 +56,26 @@ type onceRun struct {
 	due    int64
 }
 
+// errBidLapsed means that a bid lost its guard before it wrote anything.
+var errBidLapsed = errors.New("the bid has lapsed")
+
 // win returns the lease on the key, or nil if the run is not this process's.
+func (r onceRun) win(ctx context.Context, cfg LockConfig) (Lease, error) {
+	wait, cancel := cfg.boundWait(ctx)
+	defer cancel()
+	for {
+		if lease, err := r.bid(ctx, wait, cfg); !errors.Is(err, errBidLapsed) {
+			return lease, err
+		}
+	}
+}
+
+// bid is one attempt to win. wait bounds all of it but the writing of the mark.
 //
 // The register alone would decide the race, but for a lost reply: the mark is
 // then there, and nobody knows whose it is. Whoever saw it missing under the
 // guard knows.
-func (r onceRun) win(ctx context.Context, cfg LockConfig) (Lease, error) {
-	wait, cancel := cfg.boundWait(ctx)
-	defer cancel()
+func (r onceRun) bid(ctx, wait context.Context, cfg LockConfig) (Lease, error) {
 	if marked, err := r.marked(wait, cfg); marked || err != nil {
 		return nil, err
 	}
@@ -83,6 +95,10 @@ func (r onceRun) win(ctx context.Context, cfg LockConfig) (Lease, error) {
 	lease, err := r.locker.Lock(wait, r.key, withConfig(cfg))
 	if err != nil {
 		return nil, cutShort(wait, r.locker, granted, err)
+	}
+	if guard.Err() != nil { // a mark written now would spend the run with nobody to start it
+		discard(lease)
+		return nil, errBidLapsed
 	}
 	if won, err := r.writeMark(ctx, guard); !won {
 		discard(lease)

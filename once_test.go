@@ -115,6 +115,24 @@ func TestWriterThatLostItsGuardDoesNotRun(t *testing.T) {
 	})
 }
 
+func TestGuardLostDuringTheWaitDoesNotCostTheRun(t *testing.T) {
+	inWorld(t, func(w *world) {
+		lockers, job := w.fleet(2), &countedJob{}
+		earlier := w.hold(lockers[0], "job")
+		result := inBackground(func() error {
+			return errorOf(interlock.OncePer(w.Context(), lockers[1], "job", time.Hour, job.run))
+		})
+		if !w.store.Lose("job~~once") {
+			w.Fatal("the waiter holds no guard")
+		}
+		time.Sleep(ttl / 2)
+		w.free(earlier)
+		w.expect(<-result)
+		w.ranTimes(job, 1)
+		w.nothingHeld()
+	})
+}
+
 func TestMarkFromAWrongClockIsReported(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.expect(errorOf(w.client().Raise(w.Context(), "job~~once", time.Now().AddDate(1, 0, 0).UnixMicro())))
