@@ -13,12 +13,15 @@ import (
 // returned. A release that merely fails is logged and not returned: the work
 // was done under the lock.
 func Do(ctx context.Context, l Locker, key string, fn func(context.Context, Lease) error, opts ...LockOption) error {
-	lease, err := l.Lock(ctx, key, append(slices.Clip(opts), scoped)...)
+	lease, err := l.Lock(ctx, key, withScope(opts)...)
 	if err != nil {
 		return err
 	}
 	return runHeld(ctx, lease, func(ctx context.Context) error { return fn(ctx, lease) })
 }
+
+// withScope adds what lets Close wait for the work.
+func withScope(opts []LockOption) []LockOption { return append(slices.Clip(opts), scoped) }
 
 func scoped(c *LockConfig) { c.Scoped = true }
 

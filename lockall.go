@@ -49,10 +49,14 @@ func LockAll(ctx context.Context, l Locker, keys []string, opts ...LockOption) (
 			return nil, err
 		}
 		all := &Leases{newBundle(parts), keys}
-		if all.Err() == nil {
+		ended := all.Err()
+		if ended == nil {
 			return all, nil
 		}
 		discard(all.leases...) // an early key was lost during the wait for a later one
+		if recurs(ended) {
+			return nil, &keyError{"lock", keys[len(keys)-1], ended}
+		}
 	}
 }
 

@@ -75,9 +75,6 @@ func exclusiveConfig(recipe string, opts []LockOption) (LockConfig, error) {
 // withConfig passes c on whole.
 func withConfig(c LockConfig) LockOption { return func(to *LockConfig) { *to = c } }
 
-// withScope adds what lets Close wait for the work.
-func withScope(opts []LockOption) []LockOption { return append(slices.Clip(opts), scoped) }
-
 // boundWait moves c's Wait into a context, so that it covers several calls together.
 func (c *LockConfig) boundWait(ctx context.Context) (context.Context, context.CancelFunc) {
 	wait := c.Wait
@@ -167,3 +164,7 @@ func cutShort(ctx context.Context, l Locker, granted time.Time, err error) error
 
 // passing reports whether waiting could get past err.
 func passing(err error) bool { return errors.Is(err, ErrBusy) || errors.Is(err, ErrUnavailable) }
+
+// recurs reports whether a hold that ended before it was handed out would end so
+// again: its MaxHold is shorter than the taking of it.
+func recurs(cause error) bool { return errors.Is(cause, errHeldTooLong) }

@@ -255,3 +255,22 @@ func TestWaitThatRunsOutBetweenStepsIsBusyAndNoOutage(t *testing.T) {
 		})
 	}
 }
+
+// slowLocker takes a moment to hand over each lease.
+type slowLocker struct{ interlock.Extended }
+
+func (l slowLocker) Lock(ctx context.Context, key string, opts ...interlock.LockOption) (interlock.Lease, error) {
+	defer time.Sleep(10 * time.Millisecond)
+	return l.Extended.Lock(ctx, key, opts...)
+}
+
+func TestMaxHoldShorterThanTheTakingIsNotRetried(t *testing.T) {
+	inWorld(t, func(w *world) {
+		l, brief := slowLocker{w.fleet(1)[0].(interlock.Extended)}, interlock.MaxHold(time.Millisecond)
+		ctx, cancel := context.WithTimeout(w.Context(), ttl)
+		defer cancel()
+		w.expect(errorOf(w.semaphore(l, 1).Acquire(ctx, brief)), interlock.ErrLost)
+		w.expect(errorOf(interlock.LockAll(ctx, l, []string{"a", "b"}, brief)), interlock.ErrLost)
+		w.nothingHeld()
+	})
+}

@@ -97,6 +97,9 @@ func (s *Semaphore) acquire(ctx context.Context, cfg LockConfig) (*permit, error
 			return p, cutShort(ctx, s.locker, granted, err)
 		}
 		discard(p) // lost on the way
+		if recurs(p.Err()) {
+			return nil, &keyError{"acquire", s.key, p.Err()}
+		}
 	}
 }
 
