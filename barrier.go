@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"strconv"
+
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // A Barrier holds its callers until a set number of them, in any processes, are
@@ -152,7 +154,7 @@ func (b *Barrier) callRoll(ctx context.Context, guests []guest) (bool, error) {
 			if err != nil || sitting.Token != g.token || calls[i].Err() != nil {
 				return false, err
 			}
-			if !sleep(ctx, pollGap(looks)) {
+			if !sleep.For(ctx, pollGap(looks)) {
 				return false, ctx.Err()
 			}
 		}
@@ -189,7 +191,7 @@ func (b *Barrier) await(ctx context.Context, key string, skip int, wanted func(E
 		if err != nil || wanted(holder) {
 			return holder, err
 		}
-		if !sleep(ctx, pollGap(looks)) {
+		if !sleep.For(ctx, pollGap(looks)) {
 			return Entry{}, ctx.Err()
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
@@ -179,13 +178,17 @@ func (b *batcher[T]) park() bool {
 
 func (b *batcher[T]) deliver(batch []parcel[T], stale int) {
 	e := b.engine
-	results := slices.Repeat([]driver.Result{{Status: driver.Refused, Err: errShed}}, stale)
-	if fresh := batch[stale:]; len(fresh) > 0 {
-		items := make([]T, len(fresh))
-		for i := range fresh {
-			items[i] = fresh[i].item
+	e.unanswered.Add(-int32(stale))
+	for i := range stale {
+		batch[i].to.receive(e, driver.Result{Status: driver.Refused, Err: errShed})
+	}
+	var results []driver.Result
+	if batch = batch[stale:]; len(batch) > 0 {
+		items := make([]T, len(batch))
+		for i := range batch {
+			items[i] = batch[i].item
 		}
-		results = slices.Insert(roundTrip(e, b.name, b.send, items), 0, results...)
+		results = roundTrip(e, b.name, b.send, items)
 	}
 	e.crowded.Store(e.unanswered.Add(-int32(len(batch))) > 0 || len(batch) > 1)
 	b.mu.Lock()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/list"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // triesBeforeFailing lets a TryLock get past a stale connection or two.
@@ -14,6 +15,7 @@ const triesBeforeFailing = 3
 
 var (
 	errLateAnswer = fmt.Errorf("%w: its answer came too late to rely on", ErrUnavailable)
+	errBadAnswer  = fmt.Errorf("%w: the driver neither granted nor queued the request", ErrUnavailable)
 	errBadToken   = fmt.Errorf("%w: it granted a token below min_token or out of range", ErrUnavailable)
 )
 
@@ -125,7 +127,9 @@ func (e *engine) persist(c *claim) {
 // pause waits until it is time to ask again, or the store pushes the grant.
 func (e *engine) pause(c *claim) driver.Result {
 	if !c.queued {
-		sleep(c.wanted, c.retry)
+		for sleep.For(c.wanted, c.retry) && !e.polls(c) {
+			c.retry = slowPoll(e.ttl())
+		}
 		return driver.Result{}
 	}
 	earliest := c.askedAt.Add(askGap(c.asks, c.askedAt.Sub(c.began), e.ttl()))
@@ -138,17 +142,17 @@ func (e *engine) pause(c *claim) driver.Result {
 			return pushed
 		}
 		if woken || e.polls(c) {
-			sleep(c.wanted, time.Until(earliest))
+			sleep.For(c.wanted, time.Until(earliest))
 			return driver.Result{}
 		}
 	}
 }
 
-// polls is false for a claim behind another of this Locker's, which polls for both.
+// polls is false for a claim placed behind another of this Locker's, which polls for both.
 func (e *engine) polls(c *claim) bool {
 	e.mu.Lock()
 	defer e.unlock()
-	return c.waiter == nil || c.waiter.node.Prev() == nil
+	return c.waiter == nil || c.waiter.node.Prev() == nil || !c.placed
 }
 
 // ask makes one round trip for c, and reports whether it is still contending.
@@ -218,8 +222,10 @@ func (e *engine) settle(c *claim, r driver.Result) bool {
 func (c *claim) vet(r driver.Result, minToken int64, ttl time.Duration, now time.Time) driver.Result {
 	var err error
 	switch {
-	case r.Status != driver.Granted && r.Status != driver.Queued:
+	case r.Status == driver.Failed, r.Status == driver.Refused, r.Status == driver.Busy && !c.queue:
 		return r
+	case r.Status != driver.Granted && r.Status != driver.Queued:
+		err = errBadAnswer
 	case !c.extend(r.Expires, ttl, now):
 		err = errLateAnswer
 	case r.Status == driver.Granted && (r.Token < max(minToken, 1) || r.Token > driver.MaxToken-driver.MaxTurn):

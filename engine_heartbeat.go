@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // A renewal is a claim as it stood when the heartbeat picked it up.
@@ -20,12 +21,18 @@ func (e *engine) heartbeat() {
 	case <-e.firstContact:
 	case <-e.alive.Done():
 	}
-	for began := time.Now(); sleep(e.alive, e.beatInterval()-time.Since(began)); {
+	for began := time.Now(); sleep.For(e.alive, e.beatInterval()-time.Since(began)); {
 		began = time.Now()
 		due := e.renew(e.placedClaims())
-		for failures := 1; len(due) > 0 && time.Since(began) < e.beatInterval(); failures++ {
-			if ttl := e.ttl(); !sleep(e.alive, min(backoff(ttl, failures), ttl/40)) {
+		for failures := 1; len(due) > 0; failures++ {
+			ttl := e.ttl()
+			if !sleep.For(e.alive, min(backoff(ttl, failures), ttl/40)) {
 				return
+			}
+			// A retry that could hang past the next beat becomes that beat, so that
+			// one silent shard does not delay the check of keys on the others.
+			if time.Since(began)+roundTripLimit(ttl) > e.beatInterval() {
+				began, due = time.Now(), e.placedClaims()
 			}
 			due = e.renew(due)
 		}

@@ -35,7 +35,7 @@ func newChore(c *claim) *chore {
 // store with sessions, nothing else would ever remove them.
 type janitor struct {
 	engine  *engine
-	backlog atomic.Int64
+	backlog atomic.Int64 // chores not yet confirmed
 	wake    chan struct{}
 
 	mu    sync.Mutex
@@ -47,8 +47,19 @@ type janitor struct {
 
 func (j *janitor) init(e *engine) { j.engine, j.wake = e, make(chan struct{}, 1) }
 
+// swamped bounds what a long outage can pile up. TryLock is refused first, so
+// that a loop of them cannot keep Lock from riding the outage out.
+func (j *janitor) swamped(try bool) bool {
+	backlog := j.backlog.Load()
+	return backlog >= 2*tryBacklog || try && backlog >= tryBacklog
+}
+
+const tryBacklog = 250_000
+
 func (j *janitor) add(job *chore) {
-	j.backlog.Add(1)
+	if !job.confirmed {
+		j.backlog.Add(1)
+	}
 	j.mu.Lock()
 	j.fresh = append(j.fresh, job)
 	j.mu.Unlock()
@@ -106,6 +117,7 @@ func (j *janitor) sweep(due []*chore) {
 			}
 		}
 		j.mu.Unlock()
+		j.backlog.Add(int64(-settled))
 		e.mu.Lock()
 		defer e.unlock()
 		e.markSettled(settled)
@@ -132,8 +144,6 @@ func (j *janitor) record(job *chore, r driver.Result) (settled bool) {
 	if job.repeats > 0 {
 		job.repeats--
 		j.repeating = append(j.repeating, job)
-	} else {
-		j.backlog.Add(-1)
 	}
 	return settled
 }

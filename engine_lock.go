@@ -97,7 +97,7 @@ func (e *engine) arrive(key string, w *waiter, outer *lease, ended error) *claim
 		w.err = ErrBusy
 	case e.waiters >= e.cfg.MaxWaiters:
 		w.err = fmt.Errorf("%w: max_waiters is %d", ErrOverloaded, e.cfg.MaxWaiters)
-	case e.janitor.backlog.Load() >= driver.DefaultMaxWaiters:
+	case e.janitor.swamped(w.Try):
 		w.err = errBacklog
 	default:
 		return e.nextClaim(e.enqueue(key, w))

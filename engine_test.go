@@ -228,6 +228,59 @@ func TestReaderIsNotRefusedForAWritersTry(t *testing.T) {
 	})
 }
 
+func TestReaderDoesNotFollowAnotherPastAWriter(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, _ := w.locker()
+		b, _ := w.locker()
+		c, _ := w.locker()
+		lease := w.hold(a, "k")
+		early, writer, late := w.queue(b, "k", interlock.Shared()), w.queue(c, "k"), w.queue(b, "k", interlock.Shared())
+		w.free(lease)
+		w.free(w.granted(early))
+		if late.answered() {
+			w.Fatal("a reader overtook a waiting writer")
+		}
+		w.free(w.granted(writer))
+		w.granted(late)
+	})
+}
+
+func TestStrictOrderSurvivesALostEntry(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, _ := w.locker()
+		b, _ := w.locker(interlock.WithStrictOrder())
+		lease := w.hold(a, "k")
+		first, second := w.queue(b, "k"), w.queue(b, "k")
+		_, err := w.client().Release(w.Context(), []driver.Ref{w.entries("k")[1].Ref})
+		w.expect(err)
+		w.free(lease)
+		w.free(w.granted(first))
+		w.granted(second)
+	})
+}
+
+func TestACrowdOfUnlocksKeepsItsBound(t *testing.T) {
+	inWorld(t, func(w *world) {
+		l, link := w.locker()
+		var leases []interlock.Lease
+		for i := range 1500 {
+			leases = append(leases, w.hold(l, strconv.Itoa(i)))
+		}
+		link.always(fate{dropRequest: true})
+		var callers sync.WaitGroup
+		for _, lease := range leases {
+			time.Sleep(100 * time.Microsecond)
+			callers.Go(func() {
+				began := time.Now()
+				if err := lease.Unlock(w.Context()); !errors.Is(err, interlock.ErrUnavailable) || time.Since(began) > ttl/2 {
+					w.Errorf("Unlock returned %v after %v", err, time.Since(began))
+				}
+			})
+		}
+		callers.Wait()
+	})
+}
+
 func TestManyWaitersAskSeldom(t *testing.T) {
 	for name, opts := range map[string][]interlock.Option{"turns": nil, "strict": {interlock.WithStrictOrder()}} {
 		t.Run(name, func(t *testing.T) {

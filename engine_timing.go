@@ -1,7 +1,6 @@
 package interlock
 
 import (
-	"context"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -62,17 +61,4 @@ func backoff(ttl time.Duration, failures int) time.Duration {
 // can stand still while the host is suspended.
 func passed(deadline, now time.Time) bool {
 	return !now.Before(deadline) || now.Round(0).After(deadline.Round(0))
-}
-
-// sleep reports whether it lasted d, rather than ending with ctx.
-func sleep(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		timer := time.NewTimer(d)
-		defer timer.Stop()
-		select {
-		case <-timer.C:
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
 }

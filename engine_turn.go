@@ -37,6 +37,10 @@ func (e *engine) tokensWanted(c *claim) int {
 // grant turns a contending claim into leases.
 func (e *engine) grant(c *claim, r driver.Result, now time.Time) {
 	ln, w := c.line, c.waiter
+	if head := ln.waiters.Front(); head != w && (!head.Shared || !w.Shared) {
+		e.requeue(head.claim) // the store lost their entries, and has them back out of order
+		return
+	}
 	for ln.conflicts(c.shared) {
 		e.lose(ln.held.Front(), errRemoved) // or the store would not have granted this
 	}
@@ -51,7 +55,9 @@ func (e *engine) grant(c *claim, r driver.Result, now time.Time) {
 
 	e.answer(w, e.newLease(c, w, r.Token, now), nil)
 	if c.shared && !e.cfg.Strict {
-		for w = ln.waiters.Front(); w != nil && w.Shared; w = ln.waiters.Front() {
+		// A reader that came while c waited may be later than another Locker's writer.
+		waited := c.pursuit != nil
+		for w = ln.waiters.Front(); w != nil && w.Shared && (!waited || w.ticket <= c.covering); w = ln.waiters.Front() {
 			e.answer(w, e.newLease(c, w, r.Token, now), nil)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"iter"
+
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // Lead campaigns for key, and runs fn as the leader, as [Do] does. Followers see
@@ -25,7 +27,7 @@ func Lead(ctx context.Context, l Locker, key string, fn func(context.Context, Le
 		if !deposed {
 			return err
 		}
-		if !sleep(ctx, slowestAsk) {
+		if !sleep.For(ctx, slowestAsk) {
 			return errors.Join(ctx.Err(), err)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // plausibleSkew is how far ahead of this clock a mark can be without being reported.
@@ -136,7 +138,7 @@ func (r onceRun) writeMark(ctx context.Context, guard Lease) (bool, error) {
 			err = guard.Err()
 		case err == nil:
 			return true, nil
-		case errors.Is(err, ErrUnavailable) && sleep(ctx, pollGap(failures)):
+		case errors.Is(err, ErrUnavailable) && sleep.For(ctx, pollGap(failures)):
 			continue
 		case !errors.Is(err, ctx.Err()):
 			err = errors.Join(err, ctx.Err())

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // What the recipes have in common. They use only Locker and Extended, so they
@@ -128,7 +130,7 @@ func rideOut(ctx context.Context, try bool, call func() error) error {
 		if try || !errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
 			return err
 		}
-		if !sleep(ctx, pollGap(failures)) {
+		if !sleep.For(ctx, pollGap(failures)) {
 			return fmt.Errorf("%w (%w)", ctx.Err(), err)
 		}
 	}

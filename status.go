@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // ErrNotHeld means that Break found no holder with the token.
@@ -84,7 +85,7 @@ func changes[T any](ctx context.Context, gap time.Duration, look func() (T, erro
 	return func(yield func(T, error) bool) {
 		var last T
 		var lastErr error
-		for first := true; first || sleep(ctx, gap); first = false {
+		for first := true; first || sleep.For(ctx, gap); first = false {
 			now, err := look()
 			if ctx.Err() != nil {
 				return
@@ -122,7 +123,7 @@ func Break(ctx context.Context, l Locker, key string, token int64) error {
 	}
 	held, err := holders(ctx, x, key)
 	if len(held) > 0 && err == nil {
-		if !sleep(ctx, labelLag(l.Guarantees().TTL)) {
+		if !sleep.For(ctx, labelLag(l.Guarantees().TTL)) {
 			return &keyError{"break", key, ctx.Err()}
 		}
 		held, err = holders(ctx, x, key)

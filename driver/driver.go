@@ -178,7 +178,8 @@ type Result struct {
 
 	// Expires is the earliest moment, derived from time.Now, at which the store
 	// could drop the entry. Zero means one TTL after the call began or, from
-	// Wait, no change. The holder is told of a loss TTL/4 before it.
+	// Wait, no change. The holder is told of a loss TTL/4 before it. A later
+	// answer never shortens it, not even the grant.
 	Expires time.Time
 
 	// Retry, with Queued, is how soon to ask again if Wait stays silent. Zero

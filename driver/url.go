@@ -37,8 +37,8 @@ func ParseURL(text string) (*URL, error) {
 	u := &URL{Scheme: strings.ToLower(scheme[1]), Members: members}
 	rest, query, _ := strings.Cut(first[len(scheme[0]):], "?")
 	authority, path, _ := strings.Cut(rest, "/")
-	if authority != "" && hasStrayAt(path, query) {
-		return nil, configErrorf("the URL has an @ after its host; in a password write / as %%2F and ? as %%3F, elsewhere write @ as %%40")
+	if authority != "" && strings.Contains(path, "@") || hasStrayAt(query) {
+		return nil, configErrorf("the URL has an @ after its host; in a password write / as %%2F and ? as %%3F, elsewhere write @ as %%40, and put a blank between URLs")
 	}
 	if err := u.parseAuthority(authority); err != nil {
 		return nil, err
@@ -64,15 +64,15 @@ func splitMembers(text string) (first string, members []string) {
 	return parts[0], parts[1:]
 }
 
-// hasStrayAt detects a password cut short by an unescaped / or ?, whose pieces
-// would otherwise be dialled or shown as a host, a path or a parameter.
-func hasStrayAt(path, query string) bool {
+// hasStrayAt detects a password cut short by an unescaped ?, or a second URL with
+// no blank before it, whose pieces would otherwise be shown as a parameter.
+func hasStrayAt(query string) bool {
 	for pair := range strings.SplitSeq(query, "&") {
-		if strings.Contains(pair, "@") && !freeTextParam.MatchString(pair) {
+		if strings.Contains(pair, "@") && (!freeTextParam.MatchString(pair) || strings.Contains(pair, "://")) {
 			return true
 		}
 	}
-	return strings.Contains(path, "@")
+	return false
 }
 
 func (u *URL) parseAuthority(authority string) (err error) {

@@ -90,6 +90,8 @@ func TestBadURLNamesTheFixAndHidesThePassword(t *testing.T) {
 		"x://u:12?SECRET=b@h":            "%3F",
 		"x://u:SECRET%@h":                "%25",
 		"x://h?password=SECRET":          "password_file",
+		"x://?order=turns,y://:SECRET@h": "blank between",
+		"x://h?tls_ca=/c,y://:SECRET@h":  "blank between",
 		"x://h?x_password=a&SECRET":      "%26",
 		"x://h?ttl=5s?password=SECRET":   "join them with &",
 		"x://h?ttl=5s,password=SECRET":   "with a unit",
