@@ -4,10 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/conformance"
@@ -45,7 +45,6 @@ func join(wrapper string, route func(string) string, servers ...server) string {
 func direct(addr string) string { return addr }
 
 func TestConformance(t *testing.T) {
-	t.Parallel()
 	_, a := startRedis(t)
 	_, b := startRedis(t)
 	_, c := startRedis(t)
@@ -53,23 +52,25 @@ func TestConformance(t *testing.T) {
 	stopped, down := startRedis(t)
 	stopped.Kill()
 
-	// The suite mostly waits, so several run together whatever -parallel is.
-	var suites errgroup.Group
-	suites.SetLimit(2)
+	// The suite opens about a hundred Lockers, and each member of a fleet probes
+	// every TTL/10. Under -race two such suites at once need more than two cores, so
+	// those run one after another, beside the others.
+	var fleets, others []func()
 	for _, tt := range []struct {
 		name, wrapper string
 		servers       []server
+		lane          *[]func()
 	}{
-		{"Two", "fallback://?", []server{a, etcd}},
-		{"TwoFirstDown", "fallback://?", []server{down, b}},
-		{"Three", "fallback://?", []server{a, b, c}},
-		{"ThreeFirstDown", "fallback://?", []server{down, b, c}},
-		{"One", "fallback://?", []server{c}},
-		{"Overlap", "fallback://?overlap=allow&", []server{a, b}},
-		{"Both", "both://?", []server{b, c}},
+		{"Two", "fallback://?", []server{a, etcd}, &fleets},
+		{"TwoFirstDown", "fallback://?", []server{down, b}, &others},
+		{"Three", "fallback://?", []server{a, b, c}, &fleets},
+		{"ThreeFirstDown", "fallback://?", []server{down, b, c}, &fleets},
+		{"One", "fallback://?", []server{c}, &others},
+		{"Overlap", "fallback://?overlap=allow&", []server{a, b}, &others},
+		{"Both", "both://?", []server{b, c}, &others},
 	} {
 		test := func(t *testing.T) {
-			wrapper := tt.wrapper + "ttl=2s&namespace=" + rand.Text()
+			wrapper := tt.wrapper + "ttl=3s&namespace=" + rand.Text()
 			via := func(ctx context.Context, route func(string) string) (interlock.Locker, error) {
 				return interlock.Open(ctx, join(wrapper, route, tt.servers...))
 			}
@@ -85,10 +86,15 @@ func TestConformance(t *testing.T) {
 			}
 			conformance.Run(t, h)
 		}
-		suites.Go(func() error {
-			t.Run(tt.name, test)
-			return nil
+		*tt.lane = append(*tt.lane, func() { t.Run(tt.name, test) })
+	}
+	var lanes sync.WaitGroup
+	for _, lane := range [][]func(){fleets, others} {
+		lanes.Go(func() {
+			for _, run := range lane {
+				run()
+			}
 		})
 	}
-	must(t, suites.Wait())
+	lanes.Wait()
 }

@@ -106,6 +106,9 @@ func (r *run) torment(ctx context.Context, name string) (faults int, err error) 
 			return faults, fmt.Errorf("after %q: %w", rd.names, err)
 		}
 		faults += len(rd.names)
+		if len(check(r.history.all(), r.windows).violations) > 0 {
+			break // the faults just logged are the ones to look at
+		}
 		time.Sleep(ttl / 2) // calm, in which long leases start
 	}
 	return faults, nil

@@ -99,7 +99,7 @@ func TestFreeLockCostsSevenCommands(t *testing.T) {
 		return r.run(r.scripts.Acquire([]redisnode.Ask{ask}, 0)).Status == driver.Granted && r.run(r.release(ask.ID)).Status == driver.Released
 	}
 	rt.Eventually(t, "the restart wait is over", pair)
-	want := map[string]int{"evalsha": 2, "lastsave": 1, "time": 1, "exists": 1, "set": 2, "get": 1, "del": 1}
+	want := map[string]int{"evalsha": 2, "lastsave": 1, "time": 1, "exists": 1, "set": 2, "mget": 1, "del": 1}
 	if got := r.cost(func() { pair() }); !maps.Equal(got, want) {
 		t.Errorf("a lock and unlock ran %v, want %v", got, want)
 	}
