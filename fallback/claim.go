@@ -44,6 +44,18 @@ func (c *claim) heldUntil(store int) time.Time {
 	return time.Time{}
 }
 
+// owedUntil is heldUntil as the holder was promised, even if the store has dropped the entry.
+func (c *claim) owedUntil(store int) time.Time {
+	if c.dropped(store) {
+		return c.entries[store].expires
+	}
+	return c.heldUntil(store)
+}
+
+func (c *claim) dropped(store int) bool {
+	return c.entries[store] != nil && c.entries[store].status == driver.Gone
+}
+
 // detach takes c's entry in s off the books.
 func (c *claim) detach(s *store) {
 	if e := c.entries[s.index]; e.interrupt != nil {

@@ -43,7 +43,7 @@ func (f *fleet) copyKeys(ctx context.Context, s *store) {
 
 func (f *fleet) lacksCopy(c *claim, now time.Time) bool {
 	t := f.timing()
-	return c.heldUntil(f.target).IsZero() && t.live(c.promised, now) && f.backed(c, t, now).After(now)
+	return c.owedUntil(f.target).IsZero() && t.live(c.promised, now) && f.backed(c, t, now).After(now)
 }
 
 // nextCopies takes a batch of distinct keys from the front of pending.

@@ -97,6 +97,10 @@ func (f *footing) mostVoters(is func(voter int) bool) bool {
 
 // backing is rule 3 on one voter: until when it backs c by way of store j.
 func (f *footing) backing(c *claim, voter, j int) time.Time {
+	return f.backingOf(c.heldUntil, voter, j)
+}
+
+func (f *footing) backingOf(keyUntil func(store int) time.Time, voter, j int) time.Time {
 	seat := f.seats[voter][j]
 	if seat == nil {
 		return time.Time{}
@@ -104,7 +108,7 @@ func (f *footing) backing(c *claim, voter, j int) time.Time {
 	until := seat.until
 	for s := range f.count {
 		if s == j || !seat.drained[s] {
-			until = earlier(until, c.heldUntil(s))
+			until = earlier(until, keyUntil(s))
 		}
 	}
 	return until
@@ -141,7 +145,7 @@ func (f *footing) entered() time.Time {
 // needs is rules 7 and 8: whether c's promise rests on use/j on this voter. A
 // promise runs on for TTL/4 after its lease is lost, or until it is unlocked.
 func (f *footing) needs(c *claim, voter, j int, now time.Time) bool {
-	owed := earlier(c.promised, f.backing(c, voter, j))
+	owed := earlier(c.promised, f.backingOf(c.owedUntil, voter, j))
 	return owed.After(now) && (j == f.target || f.backing(c, voter, f.target).Before(owed))
 }
 

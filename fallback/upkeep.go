@@ -132,7 +132,7 @@ func (l *ledger) renew(ctx context.Context, s *store) {
 		case e == nil:
 		case !e.expires.After(now):
 			l.lose(c, s)
-		case e.status != driver.Failed && !c.released:
+		case e.status != driver.Failed && e.status != driver.Gone && !c.released:
 			due = append(due, c)
 		}
 	}
@@ -159,6 +159,8 @@ func (l *ledger) renewBatch(ctx context.Context, s *store, claims []*claim) erro
 	for i, c := range claims {
 		switch e, r := entries[i], results[i]; {
 		case c.entries[s.index] != e || c.released || failed(r):
+		case r.Status == driver.Gone && e.status == driver.Granted && !c.promised.IsZero():
+			e.status = driver.Gone // rule 8: the flags that it rests on stay until it would have expired
 		case r.Status == driver.Gone:
 			l.lose(c, s)
 		default:

@@ -31,6 +31,8 @@ type link struct {
 	closing sync.WaitGroup
 	failure atomic.Pointer[error] // set while every host has failed in a row
 
+	abandoned atomic.Int64 // the last session given up, which the server may keep until it expires
+
 	// Used by the client's goroutines, one at a time.
 	hosts    []string
 	dials    int
@@ -38,7 +40,8 @@ type link struct {
 	lastErr  error
 	socket   *socket
 	heardAt  time.Time // zero while there is no session
-	silent   bool      // a server took the last handshake and never answered
+	session  int64
+	silent   bool // a server took the last handshake and never answered
 	quitting bool
 }
 
@@ -85,6 +88,7 @@ func (l *link) redial(_, host string, _ time.Duration) (net.Conn, error) {
 	}
 	if l.hopeless() {
 		l.heardAt = time.Time{}
+		l.abandoned.Store(l.session)
 		return l.expiredSession(), nil
 	}
 	l.failures++

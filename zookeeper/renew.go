@@ -11,6 +11,8 @@ import (
 	"github.com/interlock-go/interlock/driver"
 )
 
+var errAbandoned = errors.New("the session was given up, because no server answered on it")
+
 // Renew makes one write however many entries there are. They last as long as the
 // session, and a watch on each tells if someone deletes it.
 func (s *store) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, error) {
@@ -29,6 +31,8 @@ func (s *store) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, 
 		defer s.mu.Unlock()
 		for i, ref := range refs {
 			switch e := s.entries[ref.ID]; {
+			case e != nil && e.path != "" && e.token != 0 && s.link != nil && e.session == s.link.abandoned.Load():
+				results[i].Err = errAbandoned // not Gone: its node still excludes others, until the lease runs out
 			case e == nil || e.path == "" || e.session != session || e.removal.fired():
 				results[i].Status = driver.Gone
 			case e.token == 0:

@@ -78,7 +78,7 @@ func (s *socket) readHandshake(part []byte, err error) {
 		return
 	}
 	l.heardAt = time.Time{}
-	if binary.BigEndian.Uint64(s.handshake[sessionOffset:]) != 0 {
+	if l.session = int64(binary.BigEndian.Uint64(s.handshake[sessionOffset:])); l.session != 0 {
 		l.heardAt = time.Now()
 		l.live.attached(s.dialled, time.Duration(binary.BigEndian.Uint32(s.handshake[timeoutOffset:]))*time.Millisecond)
 	}

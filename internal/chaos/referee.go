@@ -23,15 +23,16 @@ func now() time.Duration {
 
 // A Hold is one lease, as its worker saw it. The times are from now.
 type Hold struct {
-	ID, Key     string
-	Shared      bool
-	Token       int64
-	TTL         time.Duration
-	From, Until time.Duration // Err was nil throughout
-	Told        time.Duration // when its context ended, if the worker was listening
-	Stalled     bool          // the worker had not been running just before that
-	Lost        bool
-	Unlocked    time.Duration // just before the call; zero if the worker died first
+	ID, Key      string
+	Shared       bool
+	Token        int64
+	TTL          time.Duration
+	From, Until  time.Duration // Err was nil throughout
+	Told         time.Duration // when its context ended, if the worker was listening
+	Stalled      bool          // the worker had not been running just before that
+	Store, Cause string        // what granted it, and why it was lost
+	Lost         bool
+	Unlocked     time.Duration // just before the call; zero if the worker died first
 }
 
 // A Reading is the register's answer to a read.

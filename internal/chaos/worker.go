@@ -156,7 +156,7 @@ func (w *worker) useOnce(ctx context.Context, key string, hold time.Duration) er
 	if !stillValid() {
 		return ignoreFaults(lease.Unlock(ctx))
 	}
-	h.Token, h.From, h.TTL = lease.Token(), h.Until, lease.Guarantees().TTL
+	h.Token, h.From, h.TTL, h.Store = lease.Token(), h.Until, lease.Guarantees().TTL, lease.Guarantees().Backend
 
 	var read Reading
 	if err := w.referee.Call("Referee.Read", h, &read); err != nil {
@@ -165,7 +165,7 @@ func (w *worker) useOnce(ctx context.Context, key string, hold time.Duration) er
 	for end := time.Now().Add(hold); hold > time.Millisecond && time.Now().Before(end) && ctx.Err() == nil; {
 		select {
 		case <-lease.Context().Done():
-			h.Told, h.Stalled = now(), w.stalls.recent()
+			h.Told, h.Stalled, h.Cause = now(), w.stalls.recent(), lease.Err().Error()
 			time.Sleep(h.TTL / 3) // long enough for a successor that comes too soon to show
 			end = time.Now()
 		case <-time.After(25 * time.Millisecond):

@@ -1,0 +1,32 @@
+package fallback_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/interlock-go/interlock"
+)
+
+// The first store forgets a key and then grants nothing, as a restarted Redis does.
+// The switch away from it must not let anyone in before the holder has had its warning.
+func TestAForgottenKeyIsNotGrantedElsewhereAtOnce(t *testing.T) {
+	for delay := time.Duration(0); delay < ttl/4; delay += ttl / 40 {
+		inWorld(t, 2, func(t *testing.T, w *world) {
+			a, b := w.open(w.url()), w.open(w.url())
+			lease := a.lock("held")
+			told := make(chan time.Time, 1)
+			context.AfterFunc(lease.Context(), func() { told <- time.Now() })
+			b.set(0, refusing)
+			time.AfterFunc(delay, func() { w.stores[0].Lose("held") })
+
+			if _, err := b.Lock(t.Context(), "held", interlock.Wait(2*ttl)); err != nil {
+				must(t, lease.Err()) // it was copied in time, and rode through
+			} else if lease.Err() == nil {
+				t.Errorf("forgotten after %v: two holders", delay)
+			} else if warning := time.Since(<-told); warning < ttl/5 {
+				t.Errorf("forgotten after %v: the holder had %v", delay, warning)
+			}
+		})
+	}
+}
