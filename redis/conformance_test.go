@@ -2,6 +2,7 @@ package redis_test
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"testing"
@@ -16,6 +17,8 @@ import (
 	"github.com/interlock-go/interlock/redis"
 )
 
+var outlivesAKill = []string{"--appendonly", "yes", "--appendfsync", "no"}
+
 // The suites mostly wait, so they run together whatever -parallel is.
 func TestConformance(t *testing.T) {
 	t.Parallel()
@@ -27,7 +30,7 @@ func TestConformance(t *testing.T) {
 }
 
 func conformAlone(t *testing.T) {
-	server := rt.Start(t, "--appendonly", "yes", "--appendfsync", "no") // enough to outlive a kill
+	server := rt.Start(t, outlivesAKill...)
 	const params = "?restart_wait=0s&ttl=2s"
 	conformance.Run(t, conformance.Harness{
 		Open:       rt.Opener("redis://" + server.Addr + params),
@@ -49,7 +52,7 @@ func conformAlone(t *testing.T) {
 // The faulty network is reached through go-redis clients with default settings,
 // which ignore deadlines and repeat commands.
 func conformUnderSentinel(t *testing.T) {
-	group := rt.Keep(testserver.StartRedisSentinel())(t)
+	group := rt.Keep(testserver.StartRedisSentinel(outlivesAKill...))(t)
 	for _, sentinel := range group.Sentinels { // a busy machine must not cause a failover
 		rt.Do(t, sentinel, "SENTINEL", "SET", testserver.SentinelMaster, "down-after-milliseconds", "60000")
 	}
@@ -64,12 +67,13 @@ func conformUnderSentinel(t *testing.T) {
 				MasterName: testserver.SentinelMaster, SentinelAddrs: group.Sentinels.Addrs(), Dialer: dialVia(route),
 			}))
 		},
+		Restart: func(context.Context) error { return group.Servers[0].Restart() },
 		Scratch: true,
 	})
 }
 
 func conformOnCluster(t *testing.T) {
-	cluster := rt.Keep(testserver.StartRedisCluster(3))(t)
+	cluster := rt.Keep(testserver.StartRedisCluster(3, outlivesAKill...))(t)
 	url := cluster.URL() + "&ttl=2s"
 	conformance.Run(t, conformance.Harness{
 		Open:       rt.Opener(url),
@@ -78,6 +82,15 @@ func conformOnCluster(t *testing.T) {
 		Password:   rt.Password,
 		OpenVia: func(ctx context.Context, route func(string) string) (interlock.Locker, error) {
 			return borrowing(ctx, t, goredis.NewClusterClient(&goredis.ClusterOptions{Addrs: cluster.Addrs(), Dialer: dialVia(route)}))
+		},
+		Restart: func(context.Context) (err error) {
+			for _, node := range cluster.RedisGroup {
+				err = errors.Join(err, node.Restart())
+			}
+			for _, node := range cluster.RedisGroup {
+				err = errors.Join(err, node.Await("cluster_state:ok", "CLUSTER", "INFO"))
+			}
+			return err
 		},
 		Scratch: true,
 	})
