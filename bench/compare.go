@@ -27,7 +27,7 @@ func (s goSession) run(ctx context.Context, d time.Duration) workload.Result {
 	return workload.Run(ctx, s.clients, s.shape, d)
 }
 
-func (goSession) warmUp(round time.Duration) time.Duration { return round / 2 }
+func (goSession) warmUp(round time.Duration) time.Duration { return round / 4 }
 func (s goSession) close()                                 { workload.Close(s.clients) }
 
 func inProcess(name string, r role, open opener) contender {

@@ -125,6 +125,9 @@ func (r *results) summary(rtt time.Duration) string {
 			rows = append(rows, cells)
 		}
 	}
+	if len(rows) == 1 {
+		return ""
+	}
 	return table(rows)
 }
 
@@ -145,6 +148,9 @@ func (r *results) details() string {
 	var out strings.Builder
 	for _, s := range stores {
 		matches := slices.DeleteFunc(slices.Clone(r.Matches), func(m match) bool { return m.Store != s.name })
+		if len(matches) == 0 {
+			continue
+		}
 		fmt.Fprintf(&out, "<details><summary>%s</summary>\n\n%s\n</details>\n", s.name, detailTable(matches))
 	}
 	return out.String()
@@ -159,7 +165,9 @@ func (r *results) probeTables() string {
 				rows = append(rows, []string{reading.Store, reading.Text})
 			}
 		}
-		out = append(out, fmt.Sprintf("### %s\n\n%s\n\n%s", pr.name, pr.about, table(rows)))
+		if len(rows) > 1 {
+			out = append(out, fmt.Sprintf("### %s\n\n%s\n\n%s", pr.name, pr.about, table(rows)))
+		}
 	}
 	return strings.Join(out, "\n")
 }
