@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -50,6 +51,9 @@ type Result struct {
 
 // stragglerLimit is how long after a run's end its last calls may still wait.
 const stragglerLimit = 30 * time.Second
+
+// hold is the work done under a lock. Tests put it on their own clock.
+var hold = pauseExactly
 
 // A run is the state that a workload's goroutines share.
 type run struct {
@@ -139,11 +143,13 @@ func (r *run) operate(ctx context.Context, client Client, pick keyPicker) error 
 	if guarded && r.inside[contended].Add(1) > 1 {
 		r.overlaps.Add(1)
 	}
-	time.Sleep(r.Hold)
+	if r.Hold > 0 {
+		err = hold(r.Hold)
+	}
 	if guarded {
 		r.inside[contended].Add(-1)
 	}
-	return held.Unlock(ctx)
+	return errors.Join(err, held.Unlock(ctx))
 }
 
 func pause(ctx context.Context, d time.Duration) {

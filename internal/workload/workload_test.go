@@ -10,8 +10,22 @@ import (
 	"github.com/interlock-go/interlock/memory"
 )
 
+// inBubble runs test on a fake clock.
+func inBubble(t *testing.T, test func(*testing.T)) {
+	hold = func(d time.Duration) error { time.Sleep(d); return nil }
+	defer func() { hold = pauseExactly }()
+	synctest.Test(t, test)
+}
+
+func TestHoldIsNeverShort(t *testing.T) {
+	began := time.Now()
+	if err := pauseExactly(3 * time.Millisecond); err != nil || time.Since(began) < 3*time.Millisecond {
+		t.Errorf("it returned %v after %v", err, time.Since(began))
+	}
+}
+
 func TestRunMeasuresAFairLock(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
 		var store memory.Store
 		clients, err := Open(Fleet.Clients, func() (Client, error) {
 			l, err := memory.New(&store)
@@ -37,7 +51,7 @@ func (noLock) Unlock(context.Context) error                       { return nil }
 func (noLock) Close() error                                       { return nil }
 
 func TestRunCatchesOverlapsAndFailures(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
 		r := Run(t.Context(), []Client{noLock{}, noLock{errors.New("down")}}, HotHold, 50*time.Millisecond)
 		if r.Overlaps == 0 || r.Failures == 0 || r.Problem != "down" || r.Fairness > 0.51 {
 			t.Errorf("got %+v", r)

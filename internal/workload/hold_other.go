@@ -1,0 +1,10 @@
+//go:build !linux
+
+package workload
+
+import "time"
+
+func pauseExactly(d time.Duration) error {
+	time.Sleep(d)
+	return nil
+}
