@@ -3,6 +3,7 @@ package zookeeper
 import (
 	"context"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -122,6 +123,50 @@ func TestHandshakesDoNotKeepADeafHoldersKey(t *testing.T) {
 	wantToldFirst(t, holder, direct.open(ttl), func() { proxy.Stall(faultproxy.Replies) })
 	proxy.Heal()
 	lock(t, holder, "on a new session")
+}
+
+// Under -race, this finds the client's race between a reply and setting its watches again.
+func TestReconnectingWhileBusyKeepsWatches(t *testing.T) {
+	direct := newSite(t)
+	s, proxy := direct.proxied()
+	holder, waiter, other, d := request("k"), request("k"), direct.driver(), s.driver()
+	acquire(t, other, holder, driver.Granted)
+	acquire(t, d, waiter, driver.Queued)
+
+	busy, stop := context.WithCancel(t.Context())
+	defer stop()
+	var callers sync.WaitGroup
+	for range 8 {
+		callers.Go(func() {
+			for busy.Err() == nil {
+				_, _, _ = d.conn.Exists("/") // some are cut off
+			}
+		})
+	}
+	for range 300 {
+		accepted := proxy.Stats().Accepted
+		proxy.Reset()
+		eventually(t, "it is back", func() bool { return proxy.Stats().Accepted > accepted && d.barrier() == nil })
+	}
+	stop()
+	callers.Wait()
+
+	release(t, other, holder)
+	ctx, cancel := context.WithTimeout(t.Context(), slack)
+	defer cancel()
+	if r := d.Wait(ctx, waiter.Ref); r.Status != driver.Granted {
+		t.Errorf("Wait gave %+v", r)
+	}
+}
+
+// Its node excludes others until the session expires, so the holder's lease may run its course.
+func TestAnAbandonedSessionsHolderIsNotCalledGone(t *testing.T) {
+	d, req := newSite(t).driver(), request("k")
+	acquire(t, d, req, driver.Granted)
+	d.link.abandoned.Store(d.conn.SessionID())
+	results, err := d.Renew(t.Context(), []driver.Ref{req.Ref})
+	check(t, err)
+	wantErr(t, results[0].Err, errAbandoned)
 }
 
 func TestTokensRiseAfterTheServerLosesItsData(t *testing.T) {

@@ -48,8 +48,9 @@ type link struct {
 func newLink(network driver.Network, live *liveness) (l *link, err error) {
 	l = &link{network: network, live: live}
 	l.life, l.cut = context.WithCancel(context.Background())
-	l.conn, l.events, err = zk.Connect(network.Addrs, live.ttl(),
-		zk.WithHostProvider(l), zk.WithDialer(l.redial), zk.WithLogger(log.New(io.Discard, "", 0)), zk.WithLogInfo(false))
+	keep := func(conn *zk.Conn) { l.conn = conn } // the dialler needs it before Connect returns
+	_, l.events, err = zk.Connect(network.Addrs, live.ttl(),
+		keep, zk.WithHostProvider(l), zk.WithDialer(l.redial), zk.WithLogger(log.New(io.Discard, "", 0)), zk.WithLogInfo(false))
 	return l, err
 }
 

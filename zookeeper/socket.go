@@ -43,6 +43,7 @@ type socket struct {
 	dialled   time.Time
 	unhook    func() bool
 	handshake []byte
+	rewatch   *rewatch
 }
 
 func newSocket(l *link, conn net.Conn, dialled time.Time) *socket {
@@ -52,6 +53,7 @@ func newSocket(l *link, conn net.Conn, dialled time.Time) *socket {
 		replies: bufio.NewReaderSize(conn, 32<<10), // the client reads each reply in two parts
 		dialled: dialled,
 		unhook:  context.AfterFunc(l.life, func() { conn.Close() }),
+		rewatch: newRewatch(l.life, hasWatches(l.conn)),
 	}
 }
 
@@ -66,8 +68,17 @@ func (s *socket) Read(p []byte) (int, error) {
 		s.readHandshake(p[:n], err)
 	case n > 0:
 		l.heardAt = time.Now()
+		s.rewatch.delayReply()
 	}
 	return n, err
+}
+
+// Write is given one whole request at a time.
+func (s *socket) Write(request []byte) (int, error) {
+	if len(s.handshake) >= passwordOffset {
+		s.rewatch.sending(request)
+	}
+	return s.Conn.Write(request)
 }
 
 func (s *socket) readHandshake(part []byte, err error) {
@@ -89,5 +100,6 @@ func (s *socket) SetReadDeadline(time.Time) error { return nil }
 
 func (s *socket) Close() error {
 	s.unhook()
+	s.rewatch.finish()
 	return s.Conn.Close()
 }
