@@ -43,7 +43,7 @@ func TestRunCatchesPlantedBugs(t *testing.T) {
 	for bug, want := range map[string]string{"deaf": "two holders", "truncating": "the token went back"} {
 		t.Run(bug, func(t *testing.T) {
 			t.Parallel()
-			v, err := plan{seed: 1, faults: 100, bug: bug}.run(t.Context(), named("redis"))
+			v, err := plan{seed: 1, faults: 100, bug: bug, onlyPartitions: true}.run(t.Context(), named("redis"))
 			testserver.Must(t, err)
 			if !slices.ContainsFunc(v.violations, func(text string) bool { return strings.HasPrefix(text, want) }) {
 				t.Errorf("no %q among %d violations", want, len(v.violations))

@@ -44,8 +44,10 @@ func untrap(trap *faultproxy.Trap) func() error {
 	return func() error { trap.Release(); return nil }
 }
 
+var partition = fault[target]{"partition", stall(faultproxy.Both, true)}
+
 var workerFaults = []fault[target]{
-	{"partition", stall(faultproxy.Both, true)},
+	partition,
 	{"late requests", stall(faultproxy.Requests, false)},
 	{"late replies", stall(faultproxy.Replies, false)},
 	{"lost replies", stall(faultproxy.Replies, true)},
@@ -109,8 +111,12 @@ type round struct {
 
 func (r *run) injectRound(ctx context.Context, rng *rand.Rand) (round, error) {
 	rd := round{length: ttl/20 + time.Duration(rng.Int64N(int64(ttl*3/2)))}
+	faults := workerFaults
+	if r.onlyPartitions {
+		faults, rd.length = []fault[target]{partition}, ttl*3/2
+	}
 	for _, i := range rng.Perm(len(r.workers))[:1+rng.IntN(2)] {
-		f, t := pick(rng, workerFaults), target{r.workers[i], r.workers[i].network.Controls}
+		f, t := pick(rng, faults), target{r.workers[i], r.workers[i].network.Controls}
 		name := f.name + " on " + t.name
 		if addr := pick(rng, pick(rng, r.site.stores).servers).Addr; rng.IntN(3) == 0 {
 			proxy, err := t.process.network.Proxy(addr)
@@ -121,7 +127,7 @@ func (r *run) injectRound(ctx context.Context, rng *rand.Rand) (round, error) {
 		}
 		rd.names, rd.heals = append(rd.names, name), append(rd.heals, f.inject(t))
 	}
-	if rng.IntN(5) < 3 && r.rounds > 0 { // a short run still has one
+	if r.onlyPartitions || rng.IntN(5) < 3 && r.rounds > 0 { // a short run still has one
 		return rd, nil
 	}
 	store, f := pick(rng, r.site.stores), pick(rng, serverFaults)

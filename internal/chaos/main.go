@@ -79,7 +79,7 @@ func runEach(chosen []setup, parallel int, limit time.Duration, try func(context
 	rows, failures := make([]string, len(chosen)), make([]error, len(chosen))
 	for i, s := range chosen {
 		group.Go(func() (err error) {
-			ctx, cancel := context.WithTimeout(ctx, limit)
+			ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it was stopped at its -limit of %v", limit))
 			defer cancel()
 			if rows[i], err = try(ctx, s); err != nil {
 				failures[i] = fmt.Errorf("%s: %w", s.name, err)

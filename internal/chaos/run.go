@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ type plan struct {
 	seed           uint64
 	faults, grants int
 	bug            string
+	onlyPartitions bool // each long enough for a lease to expire
 	verbose        bool
 }
 
@@ -145,17 +147,18 @@ func (r *run) awaitEmptyStore(ctx context.Context) error {
 	})
 }
 
+// await repeats check until it passes. If the run is stopped first, that is the error.
 func await(ctx context.Context, limit time.Duration, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for pause := 20 * time.Millisecond; ; pause = min(pause*5/4, time.Second) {
-		err := check(ctx)
-		if err == nil {
-			return ctx.Err()
+		err := check(bounded)
+		if err == nil || ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
 		select {
-		case <-ctx.Done():
-			return err
+		case <-bounded.Done():
+			return cmp.Or(context.Cause(ctx), err)
 		case <-time.After(pause):
 		}
 	}
