@@ -176,7 +176,11 @@ func (s *store) watch(ctx context.Context, ref driver.Ref) time.Duration {
 	if len(blockers) == 0 {
 		return 0
 	}
-	return time.Duration(len(blockers))*perBlocker + min(now.Sub(blockers[0].since).Abs()/8, longest)
+	rest := now.Sub(blockers[0].since).Abs() / 8
+	if !blockers[0].held() {
+		rest /= 64 // its time in line says little: unless it is stopped, it is about to take the key
+	}
+	return time.Duration(len(blockers))*perBlocker + min(rest, longest)
 }
 
 func (s *store) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, error) {
