@@ -1,10 +1,7 @@
 // Package keyname turns keys into names that are safe in a store's paths.
 package keyname
 
-import (
-	"net/url"
-	"strings"
-)
+import "net/url"
 
 // Escape returns a name that no other key has, made of letters, digits, "-_.:"
 // and %XX. A key of those plain characters is its own name, which is what lets
@@ -12,14 +9,14 @@ import (
 //
 // Stored data depends on this mapping, so it never changes.
 func Escape(key string) string {
-	dots := key == "." || key == ".."
-	if !dots && !strings.ContainsFunc(key, needsEscape) {
+	if isPlain(key) {
 		return key
 	}
+	dots := key == "." || key == ".."
 	const hex = "0123456789ABCDEF"
 	name := make([]byte, 0, 3*len(key))
 	for _, b := range []byte(key) {
-		if dots || needsEscape(rune(b)) {
+		if dots || needsEscape(b) {
 			name = append(name, '%', hex[b>>4], hex[b&0xF])
 		} else {
 			name = append(name, b)
@@ -30,12 +27,24 @@ func Escape(key string) string {
 
 // Unescape reverses Escape. It reports false for a name that Escape never returns.
 func Unescape(name string) (key string, ok bool) {
+	if isPlain(name) {
+		return name, true
+	}
 	key, err := url.PathUnescape(name)
 	return key, err == nil && Escape(key) == name
 }
 
-func needsEscape(r rune) bool {
-	plain := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' ||
-		r == '-' || r == '_' || r == '.' || r == ':'
+func isPlain(key string) bool {
+	for i := range len(key) {
+		if needsEscape(key[i]) {
+			return false
+		}
+	}
+	return key != "." && key != ".."
+}
+
+func needsEscape(b byte) bool {
+	plain := 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' ||
+		b == '-' || b == '_' || b == '.' || b == ':'
 	return !plain
 }
