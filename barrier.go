@@ -5,6 +5,7 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/sleep"
 )
 
@@ -116,7 +117,7 @@ func (b *Barrier) host(ctx context.Context, seat *permit) error {
 	for complete := false; !complete; {
 		for i := range guests {
 			number := hostSeat + 1 + i
-			holder, err := b.await(ctx, b.seats.permitKey(number), 0, func(e Entry) bool { return e.Held })
+			holder, err := b.await(ctx, b.seats.permitKey(number), 0, func(e Entry) bool { return e.Token != 0 })
 			if err != nil {
 				return err
 			}
@@ -197,11 +198,12 @@ func (b *Barrier) await(ctx context.Context, key string, skip int, wanted func(E
 	}
 }
 
+// holder does not wait for a token that the store has yet to show, but leaves it zero.
 func (b *Barrier) holder(ctx context.Context, key string) (Entry, error) {
 	var held []Entry
 	err := rideOut(ctx, false, func() error {
 		return promptly(ctx, b.seats.locker, func(ctx context.Context) (err error) {
-			held, err = holders(ctx, b.seats.locker, key)
+			held, err = holders(driver.WithoutTokens(ctx), b.seats.locker, key)
 			return err
 		})
 	})
