@@ -98,8 +98,12 @@ func (b bed) warmServer(ctx context.Context) error {
 	if warm.rounds = 1; strings.HasPrefix(b.name, "zookeeper") {
 		warm.round *= 10
 	}
-	_, err := warm.once(ctx, workload.Spread, "")
-	return err
+	for _, shape := range []workload.Shape{workload.Spread, workload.Hot} {
+		if _, err := warm.once(ctx, shape, ""); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // once measures Interlock alone.
