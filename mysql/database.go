@@ -58,8 +58,8 @@ type database struct {
 // An outcome is the server's reply to a write.
 type outcome struct{ rows, lastID int64 }
 
-func (d *database) write(ctx context.Context, statement string, vars leaserow.Vars) (outcome, error) {
-	return d.exec(ctx, leaserow.Expand(statement, vars, d.vars))
+func (d *database) write(ctx context.Context, statement string, vars ...leaserow.Vars) (outcome, error) {
+	return d.exec(ctx, leaserow.Expand(statement, append(vars, d.vars)...))
 }
 
 func (d *database) Exec(ctx context.Context, statement string) error {

@@ -119,7 +119,6 @@ func newStore(cfg *driver.Config, p params, conns pools) *leaserow.Store {
 			"namespace": quote(cfg.Namespace),
 			"now":       clock,
 			"ttl":       strconv.FormatInt(cfg.TTL.Microseconds(), 10),
-			"max_line":  strconv.Itoa(leaserow.MaxLine),
 		}},
 		Waker:     leaserow.NoWaker{},
 		Mailboxes: new(driver.Mailboxes),

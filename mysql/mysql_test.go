@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"context"
 	"database/sql"
 	"net/url"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/leaserow"
 	"github.com/interlock-go/interlock/internal/leaserow/sqltest"
 	"github.com/interlock-go/interlock/internal/testserver"
 	"github.com/interlock-go/interlock/mysql"
@@ -34,6 +36,46 @@ func TestUsersPoolTakesTwoRoundTrips(t *testing.T) {
 			sqltest.CheckRoundTrips(s, l, func() int { return proxy.Stats().RoundTrips })
 			s.OK(l.Close())
 			s.OK(db.PingContext(s.Context()))
+		}
+	})
+}
+
+// The floor's row is kept shared here, so only a statement that waits there cannot finish.
+func TestOnlyACrowdWaitsAtTheFloor(t *testing.T) {
+	each(t, func(t *testing.T, f *flavour) {
+		s := f.site(t)
+		d := s.Driver()
+		s.OK(d.Ping(s.Context()))
+		join := func(ctx context.Context, key string) (driver.Ref, error) {
+			ref := driver.Ref{Key: key, ID: driver.NewID()}
+			results, _ := d.Acquire(ctx, []driver.Request{{Ref: ref, Shared: true, Tokens: 1}}) // errors are in the results
+			return ref, results[0].Err
+		}
+		joinRenewLeave := func(within time.Duration, ref driver.Ref) (errs [3]error) {
+			limit := func() context.Context {
+				ctx, cancel := context.WithTimeout(t.Context(), within)
+				t.Cleanup(cancel)
+				return ctx
+			}
+			_, errs[0] = join(limit(), ref.Key)
+			_, errs[1] = d.Renew(limit(), []driver.Ref{ref})
+			_, errs[2] = d.Release(limit(), []driver.Ref{ref})
+			return errs
+		}
+		lone, err := join(s.Context(), "lone")
+		var crowded driver.Ref
+		for err == nil && len(s.Line("crowded")) < 2*leaserow.CrowdedLine {
+			crowded, err = join(s.Context(), "crowded")
+		}
+		s.OK(err)
+
+		defer s.Block("SELECT 1 FROM interlock_registers WHERE namespace = $ns AND name = '' LOCK IN SHARE MODE")()
+		if errs := joinRenewLeave(sqltest.Promptly, lone); errs != [3]error{} {
+			t.Errorf("on a short line: %v", errs)
+		}
+		before := s.Line("crowded")
+		if errs := joinRenewLeave(200*time.Millisecond, crowded); s.Line("crowded") != before {
+			t.Errorf("a call went straight to the crowded row: %v", errs)
 		}
 	})
 }

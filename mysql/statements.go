@@ -22,6 +22,8 @@ var (
 	pruneSQL string
 	//go:embed sql/raise.sql
 	raiseSQL string
+	//go:embed sql/crowd.sql
+	crowdSQL string
 )
 
 // clock is the start of the statement, whatever the session's time zone.
@@ -40,16 +42,38 @@ func (*database) Quote(text string) string { return quote(text) }
 
 func (*database) Clock() string { return clock }
 
+// uncrowded is how statements usually run. A join cannot know that it is part of a
+// crowd, so it leaves a long line alone, and is made again once that has been read.
+var uncrowded = leaserow.Vars{
+	"crowd":      "",
+	"floor_lock": "/*!80000 FOR SHARE OF f */ /*M! LOCK IN SHARE MODE */",
+	"max_line":   strconv.Itoa(leaserow.CrowdedLine),
+}
+
+// admission returns the parts of a statement that depend on whether it meets a crowd.
+func (d *database) admission(crowded bool) leaserow.Vars {
+	if !crowded {
+		return uncrowded
+	}
+	return leaserow.Vars{
+		"crowd":      leaserow.Expand(crowdSQL, d.vars),
+		"floor_lock": "/*!80000 FOR UPDATE OF f */ /*M! FOR UPDATE */",
+		"max_line":   strconv.Itoa(leaserow.MaxLine),
+	}
+}
+
 func (d *database) Join(ctx context.Context, arrivals []leaserow.Arrival) ([]int64, error) {
 	values := make([]string, 0, len(arrivals)*len(joinColumns))
+	crowded := false
 	for _, a := range arrivals {
+		crowded = crowded || a.Crowded
 		queue := "0"
 		if a.Queue {
 			queue = "1"
 		}
 		values = append(values, a.Name, a.Mark, a.Tail, a.Conflict, queue, strconv.Itoa(a.Tokens), strconv.FormatInt(a.MinToken, 10))
 	}
-	out, err := d.write(ctx, joinSQL, batch(joinColumns, values))
+	out, err := d.write(ctx, joinSQL, batch(joinColumns, values), d.admission(crowded))
 	tokens := make([]int64, len(arrivals))
 	if len(arrivals) == 1 {
 		tokens[0] = out.lastID
@@ -59,12 +83,14 @@ func (d *database) Join(ctx context.Context, arrivals []leaserow.Arrival) ([]int
 
 func (d *database) Leave(ctx context.Context, departures []leaserow.Departure) ([]bool, error) {
 	values := make([]string, 0, 2*len(departures))
+	crowded := false
 	for _, departure := range departures {
+		crowded = crowded || departure.Crowded
 		values = append(values, departure.Name, departure.Mark)
 	}
 	vars := batch([]column{nameColumn, markColumn}, values)
 	if len(departures) == 1 {
-		out, err := d.write(ctx, leaveSQL, vars)
+		out, err := d.write(ctx, leaveSQL, vars, d.admission(crowded))
 		return []bool{out.rows == 0}, err
 	}
 
@@ -81,14 +107,14 @@ func (d *database) Leave(ctx context.Context, departures []leaserow.Departure) (
 	for i, departure := range departures {
 		gone[i] = !present[departure.Name]
 	}
-	_, err = d.write(ctx, leaveSQL, vars)
+	_, err = d.write(ctx, leaveSQL, vars, d.admission(crowded))
 	return gone, err
 }
 
 func (d *database) Patch(ctx context.Context, patches []leaserow.Patch) (int, error) {
-	width := 0
+	width, crowded := 0, false
 	for _, p := range patches {
-		width = max(width, len(p.Edits))
+		width, crowded = max(width, len(p.Edits)), crowded || p.Crowded
 	}
 	columns, patched := []column{nameColumn}, "l.line"
 	for i := range width {
@@ -106,7 +132,7 @@ func (d *database) Patch(ctx context.Context, patches []leaserow.Patch) (int, er
 	}
 	vars := batch(columns, values)
 	vars["patched"] = leaserow.Expand(patched, vars)
-	out, err := d.write(ctx, patchSQL, vars)
+	out, err := d.write(ctx, patchSQL, vars, d.admission(crowded))
 	return int(out.rows), err
 }
 

@@ -67,7 +67,7 @@ func (s *Store) newAsk(req driver.Request, result *driver.Result) *ask {
 		},
 		queue:    req.Queue,
 		minToken: req.MinToken,
-		joining:  known.expires.IsZero(),
+		joining:  !repeated, // a retry looks first, since its last call may have been only slow
 		repeated: repeated,
 		result:   result,
 	}
@@ -83,7 +83,7 @@ func (s *Store) join(ctx context.Context, asks []*ask, fresh time.Time) error {
 	for i, a := range asks {
 		arrivals[i] = Arrival{
 			Name: a.name, Mark: mark(a.entry.id), Tail: a.entry.tail(), Conflict: a.entry.conflict(),
-			Queue: a.queue, Tokens: a.entry.tokens, MinToken: a.minToken,
+			Queue: a.queue, Tokens: a.entry.tokens, MinToken: a.minToken, Crowded: a.crowded,
 		}
 	}
 	s.pruner.used.Store(true)
@@ -123,6 +123,7 @@ func (s *Store) inspect(ctx context.Context, asks []*ask, fresh time.Time) error
 	for _, a := range asks {
 		r := rows[a.name]
 		place := r.line.find(a.entry.id)
+		a.crowded = r.crowded()
 		if place >= 0 && a.renewal != 0 && r.line[place].expires >= a.renewal {
 			a.expires = fresh
 		}
@@ -134,7 +135,7 @@ func (s *Store) inspect(ctx context.Context, asks []*ask, fresh time.Time) error
 			mends[a.name] = evictions
 		case place < 0:
 			s.absent(a, r)
-		case fresh.Sub(a.expires) > s.ttl/5: // most polls need not write
+		case fresh.Sub(a.expires) > s.ttl*3/10: // the heartbeat has not seen to it
 			a.renewal = max(r.now+s.ttl.Microseconds(), r.line[place].expires+1)
 			mends.add(a.name, r.line[place].renewal(a.renewal))
 		case place >= r.line.holders():
@@ -149,7 +150,7 @@ func (s *Store) inspect(ctx context.Context, asks []*ask, fresh time.Time) error
 			s.grant(a, r.line[place], len(r.line) > r.line.holders())
 		}
 	}
-	_, err = s.table.patch(ctx, mends)
+	_, err = s.table.patch(ctx, rows, mends)
 	return err
 }
 
@@ -168,6 +169,6 @@ func (s *Store) absent(a *ask, r row) {
 }
 
 func (s *Store) grant(a *ask, e entry, awaited bool) {
-	s.attempts.granted(e.id, a.expires, awaited)
+	s.attempts.granted(e.id, a.attempt, awaited)
 	a.answer(driver.Result{Status: driver.Granted, Token: e.token, Tokens: e.tokens, Expires: a.expires})
 }

@@ -53,7 +53,7 @@ func (s *Store) amend(ctx context.Context, refs []driver.Ref, edit func(i int, s
 				changes[name] = append(changes[name], rows[name].line.evictions(rows[name].now)...)
 			}
 		}
-		if sure, err := s.table.patch(ctx, changes); sure || err != nil {
+		if sure, err := s.table.patch(ctx, rows, changes); sure || err != nil {
 			return err
 		}
 	}
@@ -81,7 +81,7 @@ func (s *Store) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, 
 	fresh := time.Now().Add(s.ttl)
 	results := make([]driver.Result, len(refs))
 	targets := make([]int64, len(refs)) // expiries by the server's clock
-	awaited := make([]bool, len(refs))
+	sighted := make([]sighting, len(refs))
 	err := s.amend(ctx, refs, func(i int, seen sighting) (Edit, bool) {
 		if !seen.found || seen.entry.expires <= seen.row.now {
 			results[i] = driver.Result{Status: driver.Gone}
@@ -93,7 +93,7 @@ func (s *Store) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, 
 		if targets[i] == 0 {
 			targets[i] = seen.row.now + s.ttl.Microseconds()
 		}
-		awaited[i] = seen.awaited
+		sighted[i] = seen
 		return seen.entry.renewal(targets[i]), seen.entry.expires < targets[i]
 	})
 	if err != nil {
@@ -101,7 +101,7 @@ func (s *Store) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, 
 	}
 	for i, ref := range refs {
 		if results[i].Status != driver.Gone {
-			s.attempts.renewed(ref.ID, fresh, awaited[i])
+			s.attempts.renewed(ref.ID, fresh, sighted[i])
 		}
 	}
 	return results, nil

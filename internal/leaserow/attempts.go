@@ -11,6 +11,7 @@ import (
 type attempt struct {
 	expires time.Time // by the last write that was acknowledged; zero before the first
 	granted bool
+	crowded bool // its row, when last read
 	pace    pace
 }
 
@@ -36,6 +37,16 @@ func (t *attempts) open(id string) (_ attempt, known bool) {
 	return attempt{}, false
 }
 
+// find is open for an attempt that may be over, or another client's.
+func (t *attempts) find(id string) (_ attempt, known bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if a := t.byID[id]; a != nil {
+		return *a, true
+	}
+	return attempt{}, false
+}
+
 // update changes an attempt, unless a Release has overtaken the call that has news of it.
 func (t *attempts) update(id string, expires time.Time, change func(*attempt)) {
 	t.mu.Lock()
@@ -48,9 +59,9 @@ func (t *attempts) update(id string, expires time.Time, change func(*attempt)) {
 	}
 }
 
-func (t *attempts) granted(id string, expires time.Time, awaited bool) {
-	t.update(id, expires, func(a *attempt) {
-		a.granted = true
+func (t *attempts) granted(id string, latest attempt, awaited bool) {
+	t.update(id, latest.expires, func(a *attempt) {
+		a.granted, a.crowded = true, latest.crowded
 		t.mailboxes.Close(id)
 		t.waker.Held(id, awaited)
 	})
@@ -60,7 +71,7 @@ func (t *attempts) granted(id string, expires time.Time, awaited bool) {
 func (t *attempts) queued(r row, place int, expires time.Time) (retry time.Duration) {
 	id := r.line[place].id
 	t.update(id, expires, func(a *attempt) {
-		a.granted = false
+		a.granted, a.crowded = false, r.crowded()
 		t.mailboxes.Open(id)
 		retry = a.pace.nextPoll(r, place)
 		if t.waker.Queued(id, r.line.blocker(place)) {
@@ -70,10 +81,10 @@ func (t *attempts) queued(r row, place int, expires time.Time) (retry time.Durat
 	return retry
 }
 
-func (t *attempts) renewed(id string, expires time.Time, awaited bool) {
+func (t *attempts) renewed(id string, expires time.Time, seen sighting) {
 	t.update(id, expires, func(a *attempt) {
-		if a.granted {
-			t.waker.Held(id, awaited)
+		if a.crowded = seen.row.crowded(); a.granted {
+			t.waker.Held(id, seen.awaited)
 		}
 	})
 }

@@ -11,7 +11,8 @@ import (
 // statement that commits by itself, so a client that vanishes leaves no row locked.
 //
 // The rows of a batch are distinct, and sorted so that batches do not deadlock.
-// No string in them needs escaping in SQL, in JSON or in an array.
+// No string in them needs escaping in SQL, in JSON or in an array. One is Crowded
+// if its line had CrowdedLine bytes when last read, so that many may be writing to it.
 type Database interface {
 	driver.Reviewer
 
@@ -44,7 +45,7 @@ type Database interface {
 
 // An Arrival is an entry without the three numbers that the server fills in. It is
 // appended unless the line has Mark already, or has MaxLine bytes, or has Conflict
-// when Queue is false.
+// when Queue is false. Unless it is Crowded, CrowdedLine may stand for MaxLine.
 type Arrival struct {
 	Name     string
 	Mark     string // what comes before the numbers
@@ -53,15 +54,20 @@ type Arrival struct {
 	Queue    bool
 	Tokens   int
 	MinToken int64
+	Crowded  bool
 }
 
 // A Departure names the entry that starts with Mark.
-type Departure struct{ Name, Mark string }
+type Departure struct {
+	Name, Mark string
+	Crowded    bool
+}
 
 // A Patch is 1 to maxEdits changes to one line.
 type Patch struct {
-	Name  string
-	Edits []Edit
+	Name    string
+	Edits   []Edit
+	Crowded bool
 }
 
 // An Edit replaces a part of one entry, if that part still reads as it did.

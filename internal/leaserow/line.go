@@ -10,8 +10,11 @@ import (
 	"github.com/interlock-go/interlock/internal/keyname"
 )
 
-// MaxLine is the length, in bytes, at which a line takes no more entries.
-const MaxLine = 1 << 20
+// Lengths of a line, in bytes.
+const (
+	CrowdedLine = 2 << 10 // about twenty entries
+	MaxLine     = 1 << 20 // it takes no more
+)
 
 // Escaping keeps these out of every other field, so a server can search for them.
 const (
@@ -43,17 +46,33 @@ func mark(id string) string { return entryStart + keyname.Escape(id) + " " }
 // head is as much of an entry as a renewal changes.
 func (e entry) head() string { return mark(e.id) + strconv.FormatInt(e.expires, 10) + " " }
 
-func (e entry) tail() string {
+// usualEntry is room for nearly any entry, on the stack.
+const usualEntry = 256
+
+// tail is what follows the three numbers that the server fills in.
+func (e entry) tail() string { return string(e.appendTail(make([]byte, 0, usualEntry))) }
+
+func (e entry) String() string { return string(e.appendTo(make([]byte, 0, usualEntry))) }
+
+// appendTo allocates nothing, since every poll checks every entry of its line with it.
+func (e entry) appendTo(text []byte) []byte {
+	text = append(append(text, entryStart...), keyname.Escape(e.id)...)
+	for _, n := range [...]int64{e.expires, e.since, e.token} {
+		text = strconv.AppendInt(append(text, ' '), n, 10)
+	}
+	return e.appendTail(text)
+}
+
+func (e entry) appendTail(text []byte) []byte {
 	mode := writing
 	if e.shared {
 		mode = reading
 	}
-	return " " + strconv.Itoa(e.tokens) + " " + mode + " " + keyname.Escape(e.client) +
-		" " + keyname.Escape(e.owner) + " " + keyname.Escape(e.note) + entryEnd
-}
-
-func (e entry) String() string {
-	return e.head() + strconv.FormatInt(e.since, 10) + " " + strconv.FormatInt(e.token, 10) + e.tail()
+	text = strconv.AppendInt(append(text, ' '), int64(e.tokens), 10)
+	for _, word := range [...]string{mode, keyname.Escape(e.client), keyname.Escape(e.owner), keyname.Escape(e.note)} {
+		text = append(append(text, ' '), word...)
+	}
+	return append(text, entryEnd...)
 }
 
 // conflict returns the text by which a server knows an entry that excludes e.
@@ -78,9 +97,10 @@ var errMalformed = errors.New("its line is not in Interlock's format")
 
 // parseEntry accepts only what String returns, so an edit always finds its text.
 func parseEntry(text string) (entry, error) {
-	fields := strings.Split(strings.Trim(text, entryStart+entryEnd), " ")
-	if len(fields) != 9 {
-		return entry{}, errMalformed
+	var fields [9]string
+	rest := strings.Trim(text, entryStart+entryEnd)
+	for i := range fields {
+		fields[i], rest, _ = strings.Cut(rest, " ")
 	}
 	number := func(i int) int64 {
 		n, _ := strconv.ParseInt(fields[i], 10, 64) // a bad field fails the comparison below
@@ -94,7 +114,7 @@ func parseEntry(text string) (entry, error) {
 		id: word(0), expires: number(1), since: number(2), token: number(3), tokens: int(number(4)),
 		shared: fields[5] == reading, client: word(6), owner: word(7), note: word(8),
 	}
-	if e.String() != text {
+	if string(e.appendTo(make([]byte, 0, usualEntry))) != text {
 		return entry{}, errMalformed
 	}
 	return e, nil

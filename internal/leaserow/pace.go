@@ -12,6 +12,10 @@ const (
 	// for each turn ahead, in case a slow line speeds up.
 	quickestTurn = 300 * time.Microsecond
 	slowestTurn  = 25 * time.Millisecond
+	// In a line of more than longLine turns, stalls take too long to die away. So
+	// there, little is counted on of what a turn takes beyond briskTurn.
+	longLine  = 24
+	briskTurn = 2 * time.Millisecond
 )
 
 // A pace follows how fast a line moves, so that a waiter polls seldom while it
@@ -27,6 +31,9 @@ type pace struct {
 func (p *pace) nextPoll(r row, place int) time.Duration {
 	turns := r.line.turnsBefore(place)
 	early := func(perTurn time.Duration) time.Duration {
+		if p.firstTurns > longLine {
+			perTurn = min(perTurn, briskTurn+perTurn/8)
+		}
 		return max(perTurn, quickestTurn) * time.Duration(turns-1) * 2 / 3
 	}
 	var pause time.Duration

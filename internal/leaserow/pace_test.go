@@ -32,3 +32,17 @@ func TestPollsFollowThePlace(t *testing.T) {
 		}
 	}
 }
+
+func TestWaiterInALongLineIsAwakeWhenItSpeedsUp(t *testing.T) {
+	const ahead, slowTurns, slow, quick = 100, 40, 20 * time.Millisecond, 4 * time.Millisecond
+	l := lineOf(strings.Repeat("w", ahead+1))
+	var p pace
+	now, due := time.Duration(0), slowTurns*slow+(ahead-slowTurns)*quick
+	for now < due {
+		rest := l[min(now/slow, slowTurns)+max(now-slowTurns*slow, 0)/quick:]
+		now += max(p.nextPoll(row{line: rest, now: now.Microseconds()}, len(rest)-1), quick/5)
+	}
+	if late := now - due; late > quick {
+		t.Errorf("the last poll was %v late", late)
+	}
+}

@@ -2,8 +2,8 @@ package leaserow
 
 import (
 	"context"
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/keyname"
@@ -18,35 +18,38 @@ func (s *Store) Release(ctx context.Context, refs []driver.Ref) ([]driver.Result
 	}()
 
 	// A statement cuts one entry from each row, and wakes the next waiter. Any
-	// further entries of that row are edited out before it.
+	// further entries of that row are edited out before it. So are those that are
+	// likely to be gone: that reads first, and so does not queue for a crowded row.
 	results := make([]driver.Result, len(refs))
 	cut := make(map[string]int, len(refs))
+	departures := make([]Departure, 0, len(refs))
 	var further []int
 	for i, ref := range refs {
 		results[i].Status = driver.Released
 		name := keyname.Escape(ref.Key)
-		if first, taken := cut[name]; !taken {
+		a, known := s.attempts.find(ref.ID)
+		if first, taken := cut[name]; known && !taken {
 			cut[name] = i
-		} else if refs[first] != ref {
+			departures = append(departures, Departure{Name: name, Mark: mark(ref.ID), Crowded: a.crowded})
+		} else if !taken || refs[first] != ref {
 			further = append(further, i)
 		}
 	}
-	if err := s.editOut(ctx, refs, further, results); err != nil || len(refs) == 0 {
+	if err := s.editOut(ctx, refs, further, results); err != nil {
 		return nil, err
 	}
-
-	names := slices.Sorted(maps.Keys(cut))
-	departures := make([]Departure, len(names))
-	for i, name := range names {
-		departures[i] = Departure{Name: name, Mark: mark(refs[cut[name]].ID)}
+	if len(cut) == 0 {
+		return results, nil
 	}
+
+	slices.SortFunc(departures, func(a, b Departure) int { return strings.Compare(a.Name, b.Name) })
 	gone, err := s.parts.Database.Leave(ctx, departures)
 	if err != nil {
 		return nil, err
 	}
-	for i, name := range names {
+	for i, departure := range departures {
 		if gone[i] {
-			results[cut[name]].Status = driver.Gone
+			results[cut[departure.Name]].Status = driver.Gone
 		}
 	}
 	return results, nil

@@ -39,6 +39,8 @@ type row struct {
 	err     error // why the row cannot be used
 }
 
+func (r row) crowded() bool { return r.size >= CrowdedLine }
+
 // A table runs the statements that are the same on every server, in one namespace.
 type table struct {
 	db   Database
@@ -99,18 +101,18 @@ type edits map[string][]Edit
 
 func (e edits) add(name string, edit Edit) { e[name] = append(e[name], edit) }
 
-// patch makes the edits, and reports whether it is sure that every one found its text.
-func (t table) patch(ctx context.Context, all edits) (sure bool, err error) {
+// patch edits rows, and reports whether it is sure that every edit found its text.
+func (t table) patch(ctx context.Context, rows map[string]row, all edits) (sure bool, err error) {
 	// A statement is as wide as its widest patch, so the usual, single edits go apart.
 	var single []Patch
 	var rounds [][]Patch
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if len(all[name]) == 1 {
-			single = append(single, Patch{name, all[name]})
+			single = append(single, Patch{name, all[name], rows[name].crowded()})
 			continue
 		}
 		for round, chunk := range slices.Collect(slices.Chunk(all[name], maxEdits)) {
-			rounds = addToRound(rounds, round, Patch{name, chunk})
+			rounds = addToRound(rounds, round, Patch{name, chunk, rows[name].crowded()})
 		}
 	}
 	for _, patches := range rounds {

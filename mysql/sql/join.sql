@@ -1,4 +1,4 @@
--- The floor is read under a shared lock, so that pruning cannot move a row's token
+-- The floor is read under a lock, so that pruning cannot move a row's token
 -- to it unseen. LAST_INSERT_ID returns the token of an entry that holds at once.
 -- It is part of a sum because the optimizer would drop it from an OR.
 -- The result is the same whether or not an assignment sees those before it.
@@ -9,7 +9,7 @@ SELECT $namespace, $name, 1,
        CONCAT($mark, $now + $ttl, ' ', $now, ' ', GREATEST($now, f.value + 1, $min_token), $tail)
 FROM $batch interlock_registers f
 WHERE f.namespace = $namespace AND f.name = X''
-/*!80000 FOR SHARE OF f */ /*M! LOCK IN SHARE MODE */
+$floor_lock
 ON DUPLICATE KEY UPDATE
     version = version + SIGN(
         LAST_INSERT_ID(IF(LOCATE($conflict, line) OR LOCATE($mark, line) OR LENGTH(line) >= $max_line,

@@ -3,4 +3,4 @@ UPDATE $batch interlock_leases l FORCE INDEX (PRIMARY)
 SET l.version = l.version + 1,
     l.line = INSERT(l.line, LOCATE($mark, l.line),
                     LOCATE(']', l.line, LOCATE($mark, l.line)) - LOCATE($mark, l.line) + 1, X'')
-WHERE l.namespace = $namespace AND l.name = $name AND LOCATE($mark, l.line) > 0
+WHERE $crowd l.namespace = $namespace AND l.name = $name AND LOCATE($mark, l.line) > 0

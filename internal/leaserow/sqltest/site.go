@@ -162,6 +162,16 @@ func (s Site) Exec(statements ...string) {
 	}
 }
 
+// Block keeps the row locks of a statement, in which $ns is as for Exec, until end is called.
+func (s Site) Block(statement string) (end func()) {
+	s.T.Helper()
+	tx, err := s.DB.BeginTx(s.T.Context(), nil)
+	s.OK(err)
+	_, err = tx.ExecContext(s.Context(), s.expand(statement))
+	s.OK(err)
+	return func() { s.OK(tx.Rollback()) }
+}
+
 // Value returns the one value that a query yields. In it, $ns is as for Exec.
 func (s Site) Value(query string) (value string) {
 	s.T.Helper()

@@ -31,6 +31,8 @@ func Run(t *testing.T, newSite func(testing.TB) Site) {
 		"WaitersPassARaisedFloor":       raisedFloor,
 		"TokensRiseThroughPruning":      pruning,
 		"DeadEntriesGo":                 deadEntries,
+		"RenewalEvictsDeadReaders":      deadReaders,
+		"RepeatedReleaseLocksNoRow":     repeatedRelease,
 		"ManyLeasesTakeFewStatements":   manyLeases,
 		"ManyReadersOfOneKey":           manyReaders,
 		"FullLineIsRefused":             fullLine,
@@ -241,6 +243,25 @@ func deadEntries(s Site) {
 	c.acquire(driver.Granted, try)
 	c.release(try)
 	c.awaitPruning()
+}
+
+func deadReaders(s Site) {
+	dead, c, live := connect(s.With("ttl=1s")), connect(s), request("k", true)
+	dead.acquire(driver.Granted, request("k", true))
+	c.acquire(driver.Granted, live)
+	s.Eventually("only the live reader is left", func() bool {
+		c.all(driver.Granted)(c.Renew(s.Context(), refsOf(live)))
+		return strings.Count(s.Line("k"), "[") == 1
+	})
+}
+
+func repeatedRelease(s Site) {
+	c, req := connect(s), request("k", true)
+	c.acquire(driver.Granted, request("k", true))
+	c.acquire(driver.Granted, req)
+	c.release(req)
+	defer s.Block("SELECT 1 FROM interlock_leases WHERE namespace = $ns AND name = 'k' FOR UPDATE")()
+	c.all(driver.Gone)(c.Release(s.Context(), refsOf(req)))
 }
 
 func manyLeases(s Site) {
