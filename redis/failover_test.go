@@ -124,6 +124,32 @@ func TestClusterFailover(t *testing.T) {
 	}
 }
 
+func TestWaiterListensOnItsKeysOwnNode(t *testing.T) {
+	t.Parallel()
+	cluster := rt.Keep(testserver.StartRedisCluster(2))(t)
+	url := cluster.URL() + "&ttl=1h"
+	holder, waiter := rt.Open(t, url), rt.Open(t, url)
+	for _, key := range []string{"a", "b", "c", "d"} {
+		held := rt.Lock(t, holder, key)
+		granted := rt.Queue(t, waiter, key)
+		node := cluster.RedisGroup[0]
+		if rt.Do(t, node, "KEYS", "interlock:"+key) == "" {
+			node = cluster.RedisGroup[1]
+		}
+		rt.Eventually(t, "the waiter listens there, on the channel that its entry names", func() bool {
+			_, inbox, listens := strings.Cut(rt.Do(t, node, "PUBSUB", "CHANNELS"), ":")
+			return listens && strings.Contains(rt.Do(t, node, "HVALS", "interlock:"+key+"{interlock:"+key+"}entries"), inbox)
+		})
+		rt.Unlock(t, held)
+		rt.Unlock(t, granted())
+	}
+	for _, node := range cluster.RedisGroup {
+		if rt.Do(t, node, "PUBSUB", "CHANNELS") == "" {
+			t.Errorf("nobody listened on %s", node.Addr)
+		}
+	}
+}
+
 func TestLockMovesWithItsSlot(t *testing.T) {
 	t.Parallel()
 	cluster := rt.Keep(testserver.StartRedisCluster(2))(t)

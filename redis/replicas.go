@@ -30,6 +30,7 @@ type primary struct {
 	mu        sync.Mutex
 	connected int
 	countedAt time.Time
+	inbox     *redisnode.Inbox // on a cluster
 }
 
 func (p *primary) count(info redisnode.Info) {
@@ -86,7 +87,7 @@ func (s *store) runAndWait(ctx context.Context, p *primary, calls []*redisnode.C
 	if stale || recount {
 		after = append(after, info)
 	}
-	p.Run(ctx, s.inbox.Name, calls, after...)
+	p.Run(ctx, s.inboxOf(p).Name, calls, after...)
 	if info.Val() != "" {
 		p.count(redisnode.ParseInfo(info.Val()))
 		needed, _ = s.acksNeeded(p)

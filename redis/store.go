@@ -15,7 +15,7 @@ type store struct {
 	clustered bool
 	scripts   redisnode.Scripts
 	crew      *redisnode.Crew
-	inbox     *redisnode.Inbox
+	inbox     *redisnode.Inbox // unused on a cluster
 	mail      driver.Mailboxes
 
 	replicated atomic.Bool // grants have had to wait for replicas
@@ -25,7 +25,7 @@ func newStore(settings settings, t topology) *store {
 	s := &store{settings: settings, topology: t, crew: redisnode.NewCrew()}
 	_, s.clustered = t.(*cluster)
 	s.scripts = redisnode.NewScripts(redisnode.NewLayout(s.namespace, s.clustered), s.Settings, 0)
-	s.inbox = redisnode.NewInbox(s.crew, s.Settings, redisnode.Listener{Server: s.inboxServer, Granted: s.deliver, Missed: s.mail.PostAll})
+	s.inbox = s.newInbox(s.solePrimary)
 	if watched, ok := t.(*sentinel); ok {
 		watched.watch(s.crew)
 	}
@@ -50,7 +50,7 @@ func (s *store) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Re
 		r.Tokens = min(r.Tokens, req.Tokens)
 		if r.Status != driver.Queued {
 			s.mail.Close(req.ID)
-		} else if !s.inbox.Listen() {
+		} else if !s.listen(ctx, req.Key) {
 			r.Retry = redisnode.Poll
 		}
 	}
@@ -63,22 +63,6 @@ func (s *store) Wait(ctx context.Context, ref driver.Ref) driver.Result {
 		s.mail.Close(ref.ID)
 	}
 	return r
-}
-
-// inboxServer can be any primary, since a cluster passes messages to all its nodes.
-func (s *store) inboxServer(ctx context.Context) (*redisnode.Node, error) {
-	p, err := s.topology.primaryOf(ctx, driver.NewID())
-	if err != nil {
-		return nil, err
-	}
-	return p.Node, nil
-}
-
-func (s *store) deliver(g redisnode.Grant) {
-	if s.replicated.Load() {
-		g.Result = driver.Result{} // only asking again waits for the replicas
-	}
-	s.mail.Post(g.ID, g.Result)
 }
 
 func (s *store) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, error) {

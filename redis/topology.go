@@ -33,7 +33,7 @@ type runner func(ctx context.Context, p *primary, calls []*redisnode.Call)
 
 // run is the runner of calls that need no acknowledgement.
 func (s *store) run(ctx context.Context, p *primary, calls []*redisnode.Call) {
-	p.Run(ctx, s.inbox.Name, calls)
+	p.Run(ctx, s.inboxOf(p).Name, calls)
 }
 
 // dispatch makes each call on its server, and follows one redirection.

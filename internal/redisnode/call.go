@@ -74,9 +74,12 @@ func (c *Call) Result(i int) driver.Result {
 	if c.Err != nil {
 		return Failure(c.Err)
 	}
-	answer, token := c.reply[i], int64(0)
+	var answer, token int64
 	if c.script == acquireScript {
+		i %= len(c.reply) / 2 // one answer may stand for all
 		answer, token = c.reply[2*i], c.reply[2*i+1]
+	} else {
+		answer = c.reply[i%len(c.reply)]
 	}
 	switch answer {
 	case answerGone:

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,7 +35,7 @@ type Inbox struct {
 	settings Settings
 	crew     *Crew
 	listener Listener
-	start    sync.Once
+	running  atomic.Bool
 	live     atomic.Bool
 }
 
@@ -52,14 +51,18 @@ func NewInbox(crew *Crew, s Settings, l Listener) *Inbox {
 	return &Inbox{Name: driver.NewID(), settings: s, crew: crew, listener: l}
 }
 
-// Listen makes the Inbox stay subscribed from now on, and reports whether it is yet.
+// Listen makes the Inbox stay subscribed, and reports whether it is yet. It gives
+// up on a server that stays away, which may have left for good, until the next call.
 func (in *Inbox) Listen() (live bool) {
-	in.start.Do(func() { in.crew.Go(in.run) })
+	if in.running.CompareAndSwap(false, true) {
+		in.crew.Go(in.run)
+	}
 	return in.live.Load()
 }
 
 func (in *Inbox) run(ctx context.Context) {
-	for pause := firstResubscribe; ; pause = min(2*pause, lastResubscribe) {
+	defer in.running.Store(false)
+	for pause := firstResubscribe; pause <= lastResubscribe; pause *= 2 {
 		in.subscribe(ctx)
 		if in.live.Swap(false) {
 			pause = firstResubscribe

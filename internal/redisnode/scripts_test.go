@@ -92,6 +92,18 @@ func TestStoredFormatNeverChanges(t *testing.T) {
 	stored("ns:{}floor", "KEYS", "*")
 }
 
+func TestTokensKeepEveryDigit(t *testing.T) {
+	r := newRig(t, 0)
+	for _, least := range []int64{5e15 - 1, 5e15 + 7, 9e15 - 1, driver.MaxToken - driver.MaxTurn} {
+		req := driver.Request{Ref: ref(driver.NewID()), Tokens: 1, MinToken: least}
+		granted := r.want(driver.Granted, r.scripts.Acquire([]redisnode.Ask{{Request: req}}, 0))
+		if floor := rt.Do(t, r.server, "GET", "ns:{}floor"); granted.Token != least || floor != strconv.FormatInt(least, 10) {
+			t.Errorf("from %d, the token is %d and the floor %s", least, granted.Token, floor)
+		}
+		r.want(driver.Released, r.release(req.ID))
+	}
+}
+
 func TestFreeLockCostsSevenCommands(t *testing.T) {
 	r := newRig(t, time.Millisecond)
 	pair := func() bool {

@@ -1,6 +1,6 @@
 -- Grants or queues. ARGV[i] is an ask: id, mode, place, round and label. The
 -- place is "-" to not wait, "0" for the end of the line, or a Redlock ticket.
--- Each answer is followed by a token.
+-- Each answer is followed by a token. One such pair may stand for the whole batch.
 
 --#include common
 --#include tokens
@@ -13,7 +13,8 @@ end
 -- A key can be free and yet have a line, once another client's lock has gone.
 local queues = {}
 for i = 2, #ARGV - 1 do
-  queues[i - 1] = KEYS[i] .. '{' .. KEYS[i] .. '}entries'
+  local key = KEYS[i]
+  queues[i - 1] = key .. '{' .. key .. '}entries'
 end
 local any_queue = call('EXISTS', unpack(queues)) > 0
 
@@ -23,15 +24,15 @@ local first = reserve(count, 0)
 local rest_of_stamp = ' ' .. token_count .. ' ' .. digits(clock()) .. ' ' .. inbox .. ' '
 local stamp = 'il1 ' .. digits(first) .. rest_of_stamp
 
-local answers, contended = {}, false
+local contended = {}
 for i = 2, #ARGV - 1 do
   local has_queue = any_queue and call('EXISTS', queues[i - 1]) == 1
-  local taken = not has_queue and call('SET', KEYS[i], stamp .. ARGV[i], 'NX', 'PX', ttl)
-  answers[2 * i - 3], answers[2 * i - 2] = taken and count, first
-  contended = contended or not taken
+  if has_queue or not call('SET', KEYS[i], stamp .. ARGV[i], 'NX', 'PX', ttl) then
+    contended[i] = true
+  end
 end
-if not contended then
-  return answers
+if not next(contended) then
+  return {count, first}
 end
 
 --#include entries
@@ -78,10 +79,12 @@ local function contend(key, ask)
   return answer, token
 end
 
+local answers = {}
 for i = 2, #ARGV - 1 do
-  if not answers[2 * i - 3] then
-    local ask = decode('il1 ' .. least_token .. rest_of_stamp .. ARGV[i])
-    answers[2 * i - 3], answers[2 * i - 2] = contend(KEYS[i], ask)
+  local answer, token = count, first
+  if contended[i] then
+    answer, token = contend(KEYS[i], decode('il1 ' .. least_token .. rest_of_stamp .. ARGV[i]))
   end
+  answers[2 * i - 3], answers[2 * i - 2] = answer, token
 end
 return answers

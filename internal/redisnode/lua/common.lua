@@ -10,7 +10,8 @@
 -- The answers. A grant by acquire is its count of tokens instead of GRANTED.
 local GRANTED, GONE, QUEUED, BUSY, RELEASED, BEHIND_FOREIGN = 1, 0, -1, -2, -3, -4
 
-local call = redis.call
+-- A script reaches a local much sooner than a global.
+local call, KEYS, ARGV = redis.call, KEYS, ARGV
 
 -- Matches a lock that holds its only entry itself, and captures the entry's id.
 local SOLE_HOLDER = '^il1 %d+ %d+ %d+ %w+ (%w+) '

@@ -1,22 +1,24 @@
 -- Removes entries, and hands each lock to whoever is next. ARGV[i] is an id.
+-- One answer may stand for the whole batch.
 
 --#include common
 
 local count, match = #ARGV - 2, string.match
 local values = call('MGET', unpack(KEYS, 2, count + 1))
-local answers, freed = {}, {}
-for i = 1, count do
-  if values[i] and match(values[i], SOLE_HOLDER) == ARGV[i + 1] then
-    answers[i], freed[#freed + 1] = RELEASED, KEYS[i + 1]
+local freed, others = {}, {}
+for i = 2, count + 1 do
+  local value = values[i - 1]
+  if value and match(value, SOLE_HOLDER) == ARGV[i] then
+    freed[#freed + 1] = KEYS[i]
   else
-    answers[i] = GONE
+    others[i] = true
   end
 end
 if #freed > 0 then
   call('DEL', unpack(freed))
 end
 if #freed == count then
-  return answers
+  return {RELEASED}
 end
 
 --#include tokens
@@ -39,9 +41,8 @@ local function release(key, id)
   return answer
 end
 
-for i = 2, #ARGV - 1 do
-  if answers[i - 1] == GONE then
-    answers[i - 1] = release(KEYS[i], ARGV[i])
-  end
+local answers = {}
+for i = 2, count + 1 do
+  answers[i - 1] = others[i] and release(KEYS[i], ARGV[i]) or RELEASED
 end
 return answers

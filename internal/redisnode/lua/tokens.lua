@@ -3,14 +3,14 @@
 -- The ttl is in milliseconds; restart_wait and lag are in microseconds.
 local ttl, restart_wait, lag, least_token, token_count = string.match(ARGV[1], '(%d+) (%d+) (%d+) (%d+) (%d+)')
 
--- Lua's own conversion keeps only 14 digits. This one is slow, and mostly
--- asked for the same number again.
-local last_number, last_digits
+-- Lua's own conversion keeps only 14 digits, %f is slow, and %d may have 32 bits.
 local function digits(n)
-  if n ~= last_number then
-    last_number, last_digits = n, string.format('%.0f', n)
+  n = tonumber(n)
+  local low = n % 1e8
+  if low == n then
+    return string.format('%d', n)
   end
-  return last_digits
+  return string.format('%d%08d', (n - low) / 1e8, low)
 end
 
 local micros
