@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -125,6 +126,51 @@ func TestShortOutageLosesNoLease(t *testing.T) {
 			link.set(nil)
 			time.Sleep(2 * ttl)
 			w.expect(lease.Err())
+		})
+	}
+}
+
+func TestFailedRenewalIsRepeatedBeforeTheNextBeat(t *testing.T) {
+	inWorld(t, func(w *world) {
+		l, link := w.locker()
+		w.hold(l, "k")
+		link.once("renew", fate{dropRequest: true, reset: true})
+		time.Sleep(ttl/4 + ttl/20)
+		if got := link.count("renew"); got != 2 {
+			w.Errorf("%d renewals, want the one that failed and one more", got)
+		}
+	})
+}
+
+// A garbler gives its own answers in place of a sound driver's.
+type garbler struct {
+	driver.Driver
+	answers []driver.Result
+}
+
+func (g garbler) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Result, error) {
+	_, err := g.Driver.Acquire(ctx, reqs)
+	return slices.Clone(g.answers), err
+}
+
+func TestSenselessAnswerGrantsNothingAndLeavesNothing(t *testing.T) {
+	for name, answers := range map[string][]driver.Result{
+		"no answer":     {},
+		"not a grant":   {{Status: driver.Released}},
+		"no token":      {{Status: driver.Granted}},
+		"token too big": {{Status: driver.Granted, Token: driver.MaxToken}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				l, err := interlock.New(garbler{w.client(), answers})
+				w.expect(err)
+				defer l.Close()
+				_, err = l.TryLock(w.Context(), "k")
+				w.expect(err, interlock.ErrUnavailable)
+				if synctest.Wait(); len(w.entries("k")) > 0 {
+					w.Errorf("the store keeps %+v", w.entries("k"))
+				}
+			})
 		})
 	}
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/internal/workload"
-	"golang.org/x/sync/errgroup"
 )
 
 func (b bed) open(ctx context.Context, params string) (interlock.Locker, error) {
@@ -36,30 +35,8 @@ func medianTime(n int, f func() error) (time.Duration, error) {
 	return took[n/2], nil
 }
 
-// inParallel calls f for each number below n, from up to 300 goroutines.
-func inParallel(n int, f func(i int) error) error {
-	const width = 300
-	var group errgroup.Group
-	for first := range min(n, width) {
-		group.Go(func() error {
-			for i := first; i < n; i += width {
-				if err := f(i); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
-}
-
-func liveHeap() float64 {
-	runtime.GC()
-	runtime.GC() // the first only moves pooled buffers aside
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
-}
+// crowd is how many goroutines the probes call a Locker from.
+const crowd = 300
 
 func probeTry(ctx context.Context, b bed) (string, error) {
 	holder, err := b.open(ctx, "")
@@ -93,7 +70,7 @@ func probeOpen(ctx context.Context, b bed) (string, error) {
 			return err
 		}
 		opened = append(opened, workload.Interlock{Locker: l})
-		return inParallel(300, func(int) error {
+		return workload.InParallel(crowd, crowd, func(int) error {
 			return interlock.Do(ctx, l, "first", func(context.Context, interlock.Lease) error { return nil })
 		})
 	})
@@ -123,9 +100,9 @@ func (b bed) hold(ctx context.Context, n int) (string, error) {
 	}
 	defer l.Close()
 	leases := make([]interlock.Lease, n)
-	heap, goroutines := liveHeap(), runtime.NumGoroutine()
+	heap, goroutines := workload.LiveHeap(), runtime.NumGoroutine()
 	taking, err := medianTime(1, func() error {
-		return inParallel(n, func(i int) (err error) {
+		return workload.InParallel(crowd, n, func(i int) (err error) {
 			leases[i], err = l.Lock(ctx, "held-"+strconv.Itoa(i))
 			return err
 		})
@@ -134,11 +111,11 @@ func (b bed) hold(ctx context.Context, n int) (string, error) {
 		return "", err
 	}
 	time.Sleep(l.Guarantees().TTL*3/2 + 300*time.Millisecond) // and fall between two heartbeats
-	heap, goroutines = liveHeap()-heap, runtime.NumGoroutine()-goroutines
+	heap, goroutines = workload.LiveHeap()-heap, runtime.NumGoroutine()-goroutines
 	lost := len(slices.DeleteFunc(slices.Clone(leases), func(l interlock.Lease) bool { return l.Err() == nil }))
 	closing, err := medianTime(1, l.Close)
-	return fmt.Sprintf("%s: taken in %s, %.0f bytes each, %d more goroutines, %d lost, Close %s",
-		figure(float64(n)), span(taking), heap/float64(n), max(goroutines, 0), lost, span(closing)), err
+	return fmt.Sprintf("%s: taken in %s, %d bytes each, %d more goroutines, %d lost, Close %s",
+		figure(float64(n)), span(taking), heap/int64(n), max(goroutines, 0), lost, span(closing)), err
 }
 
 func probeChurn(ctx context.Context, b bed) (string, error) {
@@ -155,14 +132,14 @@ func probeChurn(ctx context.Context, b bed) (string, error) {
 	if shape.Limit = 100_000; b.name == "redis" {
 		shape.Limit = 1_000_000
 	}
-	heap := liveHeap()
+	heap := workload.LiveHeap()
 	r := workload.Run(ctx, []workload.Client{workload.Interlock{Locker: l}}, shape, 2*time.Minute)
 	if r.Failures > 0 {
 		return "", errors.New(r.Problem)
 	}
-	heap = liveHeap() - heap
+	heap = workload.LiveHeap() - heap
 	left, err := l.(interlock.Extended).List(ctx, "")
-	return fmt.Sprintf("%s/s, %s spread; heap %+.0f KB; %d entries left", figure(r.Rate), times(r.Rate/spread.Rate), heap/1e3, len(left)), err
+	return fmt.Sprintf("%s/s, %s spread; heap %+d KB; %d entries left", figure(r.Rate), times(r.Rate/spread.Rate), heap/1e3, len(left)), err
 }
 
 func probeCommand(ctx context.Context, b bed) (string, error) {

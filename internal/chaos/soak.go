@@ -12,10 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/internal/faultproxy"
+	"github.com/interlock-go/interlock/internal/workload"
 )
 
 // A soak uses keys once each, and abandons waits behind one holder, and then
@@ -88,7 +87,7 @@ func (k soak) run(ctx context.Context, s setup) (report string, err error) {
 const soakWidth = 200
 
 func (k soak) load(ctx context.Context, l, holder interlock.Locker) error {
-	err := inParallel(k.keys, func(i int) error {
+	err := workload.InParallel(soakWidth, k.keys, func(i int) error {
 		return interlock.Do(ctx, l, keyMark+strconv.Itoa(i), func(context.Context, interlock.Lease) error { return nil })
 	})
 	if err != nil {
@@ -96,7 +95,7 @@ func (k soak) load(ctx context.Context, l, holder interlock.Locker) error {
 	}
 	const key = keyMark + "held"
 	return interlock.Do(ctx, holder, key, func(context.Context, interlock.Lease) error {
-		return inParallel(k.waits, func(i int) error {
+		return workload.InParallel(soakWidth, k.waits, func(i int) error {
 			// A waiter cannot take over the entry of one in another mode, so the store sees many come and go.
 			_, err := l.Lock(ctx, key, interlock.Wait(1+rand.N(40*time.Millisecond)), func(c *interlock.LockConfig) { c.Shared = i%2 == 0 })
 			if !errors.Is(err, context.DeadlineExceeded) {
@@ -105,15 +104,6 @@ func (k soak) load(ctx context.Context, l, holder interlock.Locker) error {
 			return nil
 		})
 	})
-}
-
-func inParallel(n int, f func(i int) error) error {
-	var group errgroup.Group
-	group.SetLimit(soakWidth)
-	for i := range n {
-		group.Go(func() error { return f(i) })
-	}
-	return group.Wait()
 }
 
 func (s *site) usage(ctx context.Context, network *faultproxy.Set) (u usage, err error) {
@@ -129,11 +119,7 @@ func (s *site) usage(ctx context.Context, network *faultproxy.Set) (u usage, err
 			}
 		}
 	}
-	runtime.GC()
-	runtime.GC() // the first only moves pooled buffers aside
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	u.heapKB, u.goroutines, u.connections = int(stats.HeapAlloc>>10), runtime.NumGoroutine(), network.Stats().Open
+	u.heapKB, u.goroutines, u.connections = int(workload.LiveHeap()>>10), runtime.NumGoroutine(), network.Stats().Open
 	return u, nil
 }
 
