@@ -89,7 +89,7 @@ func work(url, bug string) (err error) {
 	upTo := func(d time.Duration) func() time.Duration { return func() time.Duration { return rand.N(d) } }
 	for _, key := range busyKeys {
 		for range goroutinesPerBusyKey {
-			loop(key, upTo(time.Microsecond), upTo(100*time.Millisecond))
+			loop(key, upTo(time.Microsecond), upTo(40*time.Millisecond))
 		}
 	}
 	for _, key := range slowKeys {
