@@ -83,11 +83,13 @@ func (t timing) compare(ctx context.Context, addrs []string, shape workload.Shap
 		}
 	}
 
+	// Fairness means little until every goroutine has had time for several holds.
+	length := max(t.round, 5*time.Duration(shape.Clients*shape.Goroutines)*shape.Hold)
 	samples := make([][]row, len(contenders))
 	for range t.rounds {
 		for i, s := range sessions {
 			before := networks[i].Stats().RoundTrips
-			r := s.run(ctx, t.round)
+			r := s.run(ctx, length)
 			if r.Overlaps > 0 || r.Failures > 0 && contenders[i].role == ours {
 				return nil, fmt.Errorf("%s, %s: %d overlaps, %d failures: %s", contenders[i].name, shape, r.Overlaps, r.Failures, r.Problem)
 			}

@@ -96,7 +96,7 @@ func startEnsemble() ([]string, io.Closer, error) {
 func (b bed) warmServer(ctx context.Context) error {
 	warm := b
 	if warm.rounds = 1; strings.HasPrefix(b.name, "zookeeper") {
-		warm.round *= 10
+		warm.round *= 20
 	}
 	for _, shape := range []workload.Shape{workload.Spread, workload.Hot} {
 		if _, err := warm.once(ctx, shape, ""); err != nil {
@@ -176,6 +176,7 @@ func probeGrowth(ctx context.Context, b bed) (string, error) {
 	sized := func(name string, clients, goroutines int) trial {
 		return trial{Shape: workload.Shape{Name: name, Clients: clients, Goroutines: goroutines, Keys: 1}}
 	}
+	b.rounds, b.round = 1, 8*b.round // so that 200 Lockers get past connecting, and round the line
 	return b.describe(ctx, rate,
 		sized("1,000 waiters", 4, 250), sized("10,000 waiters", 4, 2500), sized("20 Lockers", 20, 1), sized("200 Lockers", 200, 1))
 }
