@@ -33,13 +33,12 @@ func (s *store) inboxOf(p *primary) *redisnode.Inbox {
 	return p.inbox
 }
 
-// listen subscribes to the grants of key's server, and reports whether that is done yet.
-func (s *store) listen(ctx context.Context, key string) bool {
-	if !s.clustered {
-		return s.inbox.Listen()
+// runAcquires is the runner of acquires. It listens for the grants of those that it queues.
+func (s *store) runAcquires(ctx context.Context, p *primary, calls []*redisnode.Call) {
+	s.runAcknowledged(ctx, p, calls)
+	for _, c := range calls {
+		c.Unheard = c.Queues() && !s.inboxOf(p).Listen()
 	}
-	p, err := s.topology.primaryOf(ctx, s.scripts.Lock(key))
-	return err == nil && s.inboxOf(p).Listen()
 }
 
 func (s *store) deliver(g redisnode.Grant) {

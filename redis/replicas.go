@@ -52,8 +52,8 @@ func (s *store) acksNeeded(p *primary) (n int, stale bool) {
 	return n, stale
 }
 
-// runAcknowledged is the runner of acquires: it fails grants that too few
-// replicas have. The second try is for a count that had changed.
+// runAcknowledged fails the grants that too few replicas have. The second try is
+// for a count that had changed.
 func (s *store) runAcknowledged(ctx context.Context, p *primary, calls []*redisnode.Call) {
 	acks, needed := s.runAndWait(ctx, p, calls, false)
 	if acks < needed && s.replicas == connectedReplicas && slices.ContainsFunc(calls, (*redisnode.Call).Grants) {

@@ -44,14 +44,12 @@ func (s *store) Acquire(ctx context.Context, reqs []driver.Request) ([]driver.Re
 			s.mail.Open(req.ID)
 		}
 	}
-	results := send(ctx, s, s.runAcknowledged, asks, func(a redisnode.Ask) string { return a.Key }, s.scripts.Acquire)
+	results := send(ctx, s, s.runAcquires, asks, func(a redisnode.Ask) string { return a.Key }, s.scripts.Acquire)
 	for i, req := range reqs {
 		r := &results[i]
 		r.Tokens = min(r.Tokens, req.Tokens)
 		if r.Status != driver.Queued {
 			s.mail.Close(req.ID)
-		} else if !s.listen(ctx, req.Key) {
-			r.Retry = redisnode.Poll
 		}
 	}
 	return results, nil

@@ -58,7 +58,8 @@ const Poll = 50 * time.Millisecond
 // A Call is one run of a script and, after [Node.Run], its outcome. A copy can
 // be run on another server.
 type Call struct {
-	Err error
+	Err     error
+	Unheard bool // nobody listens to the inbox yet, so whoever it queued must poll
 
 	script *script
 	keys   []string
@@ -85,6 +86,9 @@ func (c *Call) Result(i int) driver.Result {
 	case answerGone:
 		return driver.Result{Status: driver.Gone}
 	case answerQueued:
+		if c.Unheard {
+			return driver.Result{Status: driver.Queued, Retry: Poll}
+		}
 		return driver.Result{Status: driver.Queued}
 	case answerBusy:
 		return driver.Result{Status: driver.Busy}
@@ -98,9 +102,14 @@ func (c *Call) Result(i int) driver.Result {
 }
 
 // Grants reports whether the call granted any key.
-func (c *Call) Grants() bool {
+func (c *Call) Grants() bool { return c.answers(driver.Granted) }
+
+// Queues reports whether the call left any entry waiting.
+func (c *Call) Queues() bool { return c.answers(driver.Queued) }
+
+func (c *Call) answers(status driver.Status) bool {
 	for i := range len(c.args) - 1 {
-		if c.Result(i).Status == driver.Granted {
+		if c.Result(i).Status == status {
 			return true
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 const (
@@ -37,6 +38,7 @@ type Inbox struct {
 	listener Listener
 	running  atomic.Bool
 	live     atomic.Bool
+	pause    time.Duration // before subscribing again; owned by run
 }
 
 // A Listener is the owner of an Inbox.
@@ -48,7 +50,7 @@ type Listener struct {
 
 // NewInbox returns an Inbox that costs nothing until Listen is called.
 func NewInbox(crew *Crew, s Settings, l Listener) *Inbox {
-	return &Inbox{Name: driver.NewID(), settings: s, crew: crew, listener: l}
+	return &Inbox{Name: driver.NewID(), settings: s, crew: crew, listener: l, pause: firstResubscribe}
 }
 
 // Listen makes the Inbox stay subscribed, and reports whether it is yet. It gives
@@ -62,17 +64,16 @@ func (in *Inbox) Listen() (live bool) {
 
 func (in *Inbox) run(ctx context.Context) {
 	defer in.running.Store(false)
-	for pause := firstResubscribe; pause <= lastResubscribe; pause *= 2 {
+	for {
 		in.subscribe(ctx)
 		if in.live.Swap(false) {
-			pause = firstResubscribe
+			in.pause = firstResubscribe
 			in.listener.Missed()
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !sleep.For(ctx, in.pause) || in.pause == lastResubscribe {
 			return
 		}
+		in.pause = min(2*in.pause, lastResubscribe)
 	}
 }
 

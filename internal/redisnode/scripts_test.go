@@ -158,6 +158,20 @@ func TestServerVotesOnceUnderTwoNames(t *testing.T) {
 	r.want(driver.Granted, r.renew("a"))
 }
 
+func TestWaiterThatAsksAgainGetsItsGrantInItsNewInbox(t *testing.T) {
+	r := newRig(t, 0)
+	r.want(driver.Granted, r.ask("a", 0, 0))
+	r.want(driver.Queued, r.ask("b", 0, 0))
+	r.want(driver.Queued, r.ask("c", 0, 0))
+	r.inbox = "moved"
+	r.want(driver.Queued, r.ask("b", 0, 0))
+	if entry := rt.Do(t, r.server, "HGET", "ns:k{ns:k}entries", "b"); !strings.Contains(entry, " moved b ") {
+		t.Errorf("the entry is %q", entry)
+	}
+	r.want(driver.Released, r.release("a"))
+	r.want(driver.Granted, r.renew("b"))
+}
+
 func TestLabelLiftsTheFloorAndNeverLowersAToken(t *testing.T) {
 	r := newRig(t, 0)
 	label := func(id string, token int64) redisnode.Call {

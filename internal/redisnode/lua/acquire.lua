@@ -63,6 +63,9 @@ local function contend(key, ask)
   -- A new Redlock round gives up the vote of the last, if an earlier ticket wants it.
   if not known or tonumber(ask.round) > tonumber(known.round) then
     enqueue(q, ask)
+  elseif known.inbox ~= inbox then -- the entry has moved here from another node of a Cluster
+    known.inbox = inbox
+    call('HSET', q.entries, ask.id, encode(known))
   end
   keep_alive(q, ask.id, ttl)
   promote(q, ask.id)
