@@ -44,7 +44,7 @@ func main() {
 func run() error {
 	p := plan{only: regexp.MustCompile("")}
 	flag.IntVar(&p.rounds, "rounds", 5, "rounds of each contender; the median is reported")
-	flag.DurationVar(&p.round, "round", 500*time.Millisecond, "length of a round")
+	flag.DurationVar(&p.round, "round", 400*time.Millisecond, "length of a round")
 	flag.DurationVar(&p.rtt, "rtt", time.Millisecond, "round-trip time to add in the second pass")
 	flag.TextVar(p.only, "only", regexp.MustCompile(""), "run what matches this `regexp`: STORE/WORKLOAD, STORE/WORKLOAD+rtt or STORE/probe/NAME")
 	keep := flag.String("keep", "", "add to the results in this JSON `file`, to run the table in parts")

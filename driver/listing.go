@@ -4,8 +4,8 @@ import "context"
 
 type noTokensKey struct{}
 
-// WithoutTokens tells List that its caller will not read the holders' tokens.
-// A store whose holders write theirs after the grant then need not wait for them.
+// WithoutTokens tells List not to wait for tokens, on a store whose holders write
+// theirs after the grant. It still gives those that are there, and zero for the rest.
 // The hint is in the context so that it passes through wrappers.
 func WithoutTokens(ctx context.Context) context.Context {
 	return context.WithValue(ctx, noTokensKey{}, true)

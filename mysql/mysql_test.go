@@ -77,6 +77,8 @@ func TestOnlyACrowdWaitsAtTheFloor(t *testing.T) {
 		if errs := joinRenewLeave(200*time.Millisecond, crowded); s.Line("crowded") != before {
 			t.Errorf("a call went straight to the crowded row: %v", errs)
 		}
+		// They are still waiting in the server, and not with the row locked.
+		s.Exec("SELECT 1 FROM interlock_leases WHERE namespace = $ns AND name = 'crowded' FOR UPDATE NOWAIT")
 	})
 }
 
