@@ -4,11 +4,14 @@ import (
 	"strings"
 	"testing"
 
+	goredis "github.com/redis/go-redis/v9"
+
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/faultproxy"
 	rt "github.com/interlock-go/interlock/internal/redisnode/redistest"
 	"github.com/interlock-go/interlock/internal/testserver"
+	"github.com/interlock-go/interlock/redis"
 )
 
 // replicated returns a primary, its replica, and the link between them.
@@ -102,6 +105,27 @@ func TestSentinelFailover(t *testing.T) {
 	rt.Unlock(t, held)
 	if next := granted(); next.Token() <= held.Token() {
 		t.Errorf("token %d follows %d", next.Token(), held.Token())
+	}
+}
+
+func TestFirstContactDuringAFailoverIsAnOutage(t *testing.T) {
+	t.Parallel()
+	group := rt.Keep(testserver.StartRedisSentinel())(t)
+	named := group.Servers[0]
+	rt.Do(t, named, "REPLICAOF", "127.0.0.1", testserver.Port(group.Servers[1].Addr))
+	client := rt.Keep(goredis.NewFailoverClient(&goredis.FailoverOptions{MasterName: testserver.SentinelMaster, SentinelAddrs: group.Sentinels.Addrs()}), nil)(t)
+	lockers := []interlock.Locker{
+		rt.Keep(redis.New(t.Context(), client, interlock.WithLazyConnect(), redis.WithRestartWait(0), redis.WithReplicas(0)))(t),
+		rt.Open(t, group.URL()+"&connect=lazy&replicas=0"),
+	}
+	for _, l := range lockers {
+		_, err := l.TryLock(t.Context(), "k")
+		rt.WantError(t, err, interlock.ErrUnavailable, "not the primary now")
+	}
+	rt.Eventually(t, "the client has left the replica", func() bool { return client.PoolStats().TotalConns == 0 })
+	rt.Do(t, named, "REPLICAOF", "NO", "ONE")
+	for _, l := range lockers {
+		rt.Unlock(t, rt.Lock(t, l, "k"))
 	}
 }
 

@@ -41,7 +41,7 @@ func New(ctx context.Context, client goredis.UniversalClient, opts ...interlock.
 		switch client := client.(type) {
 		case *goredis.Client:
 			if client != nil {
-				return newStore(s, single{&primary{Node: redisnode.Borrow(client, s.Settings)}}), nil
+				return newStore(s, borrowClient(client, s)), nil
 			}
 		case *goredis.ClusterClient:
 			if client != nil {

@@ -2,8 +2,12 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"sync"
 
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/redisnode"
 )
 
@@ -20,13 +24,38 @@ type topology interface {
 	close() error
 }
 
-// single is the topology of one server, or of a client that finds the primary itself.
+// single is the topology of one server.
 type single struct{ *primary }
 
 func (s single) primaries(context.Context) ([]*primary, error)       { return []*primary{s.primary}, nil }
 func (s single) primaryOf(context.Context, string) (*primary, error) { return s.primary, nil }
 func (single) reroute(context.Context, error) *primary               { return nil }
 func (s single) close() error                                        { return s.Close() }
+
+// failoverAddr is what go-redis gives as the address of a client that asks sentinels.
+const failoverAddr = "FailoverClient"
+
+// failover is the topology of a user's client that finds the primary itself.
+type failover struct {
+	single
+	unusedKey string
+}
+
+// reroute has the client leave a demoted server, which it does when a write is refused.
+func (f failover) reroute(ctx context.Context, err error) *primary {
+	if errors.Is(err, errFailingOver) {
+		_ = f.Delete(ctx, f.unusedKey) // meant to fail
+	}
+	return nil
+}
+
+func borrowClient(client *goredis.Client, s settings) topology {
+	server := single{&primary{Node: redisnode.Borrow(client, s.Settings)}}
+	if server.Addr() != failoverAddr {
+		return server
+	}
+	return failover{server, redisnode.NewLayout(s.namespace, false).Register(driver.NewID())}
+}
 
 // A runner makes calls on one server.
 type runner func(ctx context.Context, p *primary, calls []*redisnode.Call)

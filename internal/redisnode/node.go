@@ -25,6 +25,9 @@ func (n *Node) Close() error {
 	return n.client.Close()
 }
 
+// Delete removes a Redis key.
+func (n *Node) Delete(ctx context.Context, key string) error { return n.client.Del(ctx, key).Err() }
+
 // Run makes the calls, in order and in one round trip, and fills in their
 // outcomes. Grants to entries that they queue will go to inbox. The commands in
 // after follow on the same connection.
