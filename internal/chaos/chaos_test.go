@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/interlock-go/interlock/internal/testserver"
 )
@@ -62,15 +63,18 @@ func TestCheckJudgesEachPromise(t *testing.T) {
 		windows        []window
 		want           string
 	}{
-		"in turn":            {first, Hold{Key: "k", Token: 6, From: 21}, nil, ""},
-		"another key":        {first, Hold{Key: "x", Token: 1, From: 15}, nil, ""},
-		"readers":            {reader, Hold{Key: "k", Token: 4, From: 15, Shared: true}, nil, ""},
-		"writer over reader": {reader, Hold{Key: "k", Token: 6, From: 15}, nil, "two holders"},
-		"in a failover":      {first, Hold{Key: "k", Token: 6, From: 15}, []window{{12, 18}}, ""},
-		"same token":         {first, Hold{Key: "k", Token: 5, From: 21}, []window{{0, 99}}, "the token went back"},
-		"told too late":      {told, Hold{Key: "k", Token: 6, From: 40}, nil, "the holder was not told"},
-		"told in time":       {told, Hold{Key: "k", Token: 6, From: 42}, nil, ""},
-		"not running":        {stalled, Hold{Key: "k", Token: 6, From: 22}, nil, ""},
+		"in turn":             {first, Hold{Key: "k", Token: 6, From: 21}, nil, ""},
+		"another key":         {first, Hold{Key: "x", Token: 1, From: 15}, nil, ""},
+		"readers":             {reader, Hold{Key: "k", Token: 4, From: 15, Shared: true}, nil, ""},
+		"writer over reader":  {reader, Hold{Key: "k", Token: 6, From: 15}, nil, "two holders"},
+		"in a failover":       {first, Hold{Key: "k", Token: 6, From: 15}, []window{{12, 18}}, ""},
+		"same token":          {first, Hold{Key: "k", Token: 5, TTL: time.Second, From: 21}, []window{{0, 99}}, "the token went back"},
+		"lower token":         {first, Hold{Key: "k", Token: 4, TTL: time.Second, From: 21}, nil, "the token went back"},
+		"the other primary's": {first, Hold{Key: "k", Token: 4, TTL: time.Second, From: 21}, []window{{0, 99}}, ""},
+		"a TTL behind":        {first, Hold{Key: "k", Token: 1, TTL: 4 * time.Microsecond, From: 21}, []window{{0, 99}}, "the token went back"},
+		"told too late":       {told, Hold{Key: "k", Token: 6, From: 40}, nil, "the holder was not told"},
+		"told in time":        {told, Hold{Key: "k", Token: 6, From: 42}, nil, ""},
+		"not running":         {stalled, Hold{Key: "k", Token: 6, From: 22}, nil, ""},
 	} {
 		got := strings.Join(check([]Hold{tc.later, tc.earlier}, tc.windows).violations, "")
 		if !strings.HasPrefix(got, tc.want) || (got == "") != (tc.want == "") {

@@ -29,8 +29,9 @@ func (v verdict) err() error {
 // A window is a time in which a store that is not Durable may have lost writes.
 type window struct{ from, until time.Duration }
 
-// check holds a history against the promises. Within a window, overlaps are
-// counted and not blamed; tokens must rise there too.
+// check holds a history against the promises. Within a window two primaries may
+// both grant, so leases that overlap are counted and not blamed. So is a grant
+// that one made first and that arrived second: its token is lower, by less than a TTL.
 func check(holds []Hold, windows []window) verdict {
 	v := verdict{grants: len(holds)}
 	slices.SortFunc(holds, func(a, b Hold) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.From, b.From)) })
@@ -50,7 +51,10 @@ func check(holds []Hold, windows []window) verdict {
 		if h.Shared {
 			rival = topExclusive
 		}
-		if h.Token <= rival.Token {
+		excused := slices.ContainsFunc(windows, func(w window) bool { return w.from <= h.From && h.From <= w.until })
+		behind := rival.Token - h.Token
+		overlapped := excused && 0 < behind && behind < h.TTL.Microseconds()
+		if behind >= 0 && !overlapped {
 			v.blame("the token went back", rival, h)
 		}
 		if h.Token > top.Token {
@@ -60,18 +64,20 @@ func check(holds []Hold, windows []window) verdict {
 			topExclusive = h
 		}
 
-		excused := slices.ContainsFunc(windows, func(w window) bool { return w.from <= h.From && h.From <= w.until })
 		recent = slices.DeleteFunc(recent, func(old Hold) bool { return max(old.Until, old.safeFrom()) < h.From })
 		for _, old := range recent {
 			switch overlaps := h.From <= old.Until; {
 			case old.Shared && h.Shared:
 			case excused && overlaps:
-				v.failoverOverlaps++
+				overlapped = true
 			case overlaps:
 				v.blame("two holders", old, h)
 			case !excused:
 				v.blame("the holder was not told TTL/5 before", old, h)
 			}
+		}
+		if overlapped {
+			v.failoverOverlaps++
 		}
 		recent = append(recent, h)
 	}

@@ -84,7 +84,7 @@ func runEach(chosen []setup, parallel int, limit time.Duration, try func(context
 			if rows[i], err = try(ctx, s); err != nil {
 				failures[i] = fmt.Errorf("%s: %w", s.name, err)
 			}
-			log.Printf("%s finished, ok: %v", s.name, err == nil)
+			log.Printf("finished %s; error: %v", rows[i], err)
 			return nil
 		})
 	}

@@ -73,15 +73,15 @@ func work(url, bug string) (err error) {
 	if w.locker, err = w.open(url, bug); err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancelCause(context.Background())
-	defer stop(nil)
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
 	var loops sync.WaitGroup
 	loops.Go(func() { w.stalls.run(ctx) })
 	loop := func(key string, hold, rest func() time.Duration) {
 		loops.Go(func() {
 			for ; ctx.Err() == nil; time.Sleep(rest()) {
-				if err := w.useOnce(ctx, key, hold()); err != nil {
-					stop(err)
+				if err := w.useOnce(ctx, key, hold()); err != nil && ctx.Err() == nil {
+					log.Fatal("worker: ", err) // at once, or the run would see only a lack of progress
 				}
 			}
 		})
@@ -95,12 +95,10 @@ func work(url, bug string) (err error) {
 	for _, key := range slowKeys {
 		loop(key, upTo(2*ttl), upTo(100*time.Millisecond))
 	}
-	stop(w.referee.Call("Referee.AwaitEnd", true, nil))
+	err = w.referee.Call("Referee.AwaitEnd", true, nil)
+	stop()
 	loops.Wait()
-	if err := context.Cause(ctx); !errors.Is(err, context.Canceled) {
-		return err
-	}
-	return w.locker.Close()
+	return errors.Join(err, w.locker.Close())
 }
 
 func (w *worker) open(url, bug string) (interlock.Locker, error) {
