@@ -85,7 +85,9 @@ func (s *store) sweep(age time.Duration) (more bool) {
 			delete(s.parents.idle, key)
 		}
 	}
-	more = len(s.parents.idle) > 0
+	if more = len(s.parents.idle) > 0; !more {
+		s.parents.idle = map[string]idleParent{} // a map keeps the room that it once needed
+	}
 	s.mu.Unlock()
 
 	_ = s.commitEach(due) // one that is not empty falls to the client that is using it
