@@ -14,7 +14,10 @@ import (
 	"github.com/interlock-go/interlock/internal/testserver"
 )
 
-const ttl = 2 * time.Second
+const (
+	ttl         = 2 * time.Second
+	restartWait = 3 * time.Second
+)
 
 // A setup is one backend URL's worth of servers.
 type setup struct {
@@ -63,7 +66,7 @@ func (s *store) urlVia(route func(string) string) string {
 func direct(addr string) string { return addr }
 
 func redisStore(url string, group testserver.RedisGroup) *store {
-	s := &store{Closer: group, url: url + "?restart_wait=3s&", addrs: group.Addrs(), residue: redisResidue(group)}
+	s := &store{Closer: group, url: url + "?restart_wait=" + restartWait.String() + "&", addrs: group.Addrs(), residue: redisResidue(group)}
 	for _, server := range group {
 		s.servers = append(s.servers, server.Process)
 	}

@@ -43,6 +43,7 @@ func (k soak) run(ctx context.Context, s setup) (report string, err error) {
 		return "", err
 	}
 	defer func() { err = errors.Join(err, running.close()) }()
+	time.Sleep(restartWait + time.Second) // or a fallback would warm up on one store and go on in another
 	network := faultproxy.NewSet()
 	defer network.Close()
 	l, err := interlock.Open(ctx, running.urlVia(network.Route))
