@@ -15,6 +15,7 @@ import (
 
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/internal/redisnode"
+	"github.com/interlock-go/interlock/internal/sleep"
 )
 
 // A sentinel follows the primary that its sentinels name. The failover client of
@@ -56,10 +57,7 @@ func (s *sentinel) watch(crew *redisnode.Crew) {
 		crew.Go(func(ctx context.Context) {
 			for ctx.Err() == nil {
 				s.record(i, s.ask(ctx, client))
-				select {
-				case <-time.After(interval):
-				case <-ctx.Done():
-				}
+				sleep.For(ctx, interval)
 			}
 		})
 	}
