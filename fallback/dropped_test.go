@@ -2,6 +2,7 @@ package fallback_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -26,6 +27,25 @@ func TestAForgottenKeyIsNotGrantedElsewhereAtOnce(t *testing.T) {
 				t.Errorf("forgotten after %v: two holders", delay)
 			} else if warning := time.Since(<-told); warning < ttl/5 {
 				t.Errorf("forgotten after %v: the holder had %v", delay, warning)
+			}
+		})
+	}
+}
+
+// A copy that never reached the second store is missing there, and that is no loss.
+func TestACopyThatFailedIsNotALoss(t *testing.T) {
+	for delay := time.Duration(0); delay < ttl/2; delay += ttl / 40 {
+		inWorld(t, 2, func(t *testing.T, w *world) {
+			a := w.open(w.url())
+			lease := a.lock("held")
+			time.Sleep(ttl / 2)
+			a.set(0, refusing)
+			a.set(1, grantsNone)
+			time.Sleep(delay)
+
+			must(t, lease.Err())
+			if err := lease.Unlock(t.Context()); errors.Is(err, interlock.ErrLost) {
+				t.Errorf("%v into the switch: %v", delay, err)
 			}
 		})
 	}

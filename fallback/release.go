@@ -48,8 +48,7 @@ func (l *ledger) release(ctx context.Context, refs []driver.Ref) []driver.Result
 	for _, s := range l.stores {
 		for k, i := range removals[s.index].items {
 			c, r := claims[i], removals[s.index].results[k]
-			// A claim's entries must all have been there; another client's, any one.
-			if !failed(results[i]) && (failed(r) || (c != nil) == (r.Status == driver.Gone)) {
+			if !failed(results[i]) && (failed(r) || decides(s, c, r)) {
 				results[i] = r
 			}
 			if c == nil || c.entries[s.index] == nil || failed(r) {
@@ -68,6 +67,15 @@ func (l *ledger) release(ctx context.Context, refs []driver.Ref) []driver.Result
 		}
 	}
 	return results
+}
+
+// decides reports whether s's answer stands for the whole release. Each entry that
+// a claim was granted must have been there; of another client's, any one will do.
+func decides(s *store, c *claim, r driver.Result) bool {
+	if c == nil {
+		return r.Status != driver.Gone
+	}
+	return r.Status == driver.Gone && !c.owedUntil(s.index).IsZero()
 }
 
 // dueIn returns what a Release must remove from s now, and discards what can wait.
