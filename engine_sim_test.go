@@ -8,10 +8,10 @@ import (
 	"math/rand/v2"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/interlock-go/interlock"
+	"github.com/interlock-go/interlock/internal/bubble"
 )
 
 var simSeeds = flag.Int("sim.seeds", 1000, "how many seeds TestSimulation runs")
@@ -22,7 +22,7 @@ var simSeeds = flag.Int("sim.seeds", 1000, "how many seeds TestSimulation runs")
 func TestSimulation(t *testing.T) {
 	var total tally
 	for seed := range uint64(*simSeeds) {
-		synctest.Test(t, func(t *testing.T) { simulate(t, seed, &total) })
+		bubble.Test(t, func(t *testing.T) { simulate(t, seed, &total) })
 		if t.Failed() {
 			t.Fatalf("seed %d failed", seed)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/bubble"
 	"github.com/interlock-go/interlock/memory"
 )
 
@@ -36,7 +37,7 @@ func newWorld(t *testing.T) *world {
 
 func inWorld(t *testing.T, test func(w *world)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(newWorld(t)) })
+	bubble.Test(t, func(t *testing.T) { test(newWorld(t)) })
 }
 
 func (w *world) client() driver.Driver { return w.store.Driver(&driver.Config{TTL: ttl}) }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -16,6 +15,7 @@ import (
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/conformance"
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/bubble"
 	"github.com/interlock-go/interlock/memory"
 )
 
@@ -110,7 +110,7 @@ func TestSoundLockersPassWithinSixTTLs(t *testing.T) {
 		"TTLOfAMinute": {opts: []interlock.Option{interlock.WithTTL(time.Minute)}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				start := time.Now()
 				report := mustPass(t, tc.inMemory(new(memory.Store), tc.opts...))
 				ttls := float64(time.Since(start)) / float64(report.Guarantees.TTL)
@@ -123,7 +123,7 @@ func TestSoundLockersPassWithinSixTTLs(t *testing.T) {
 }
 
 func TestMinTokenIsNotTakenForAFastClock(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		least := time.Now().AddDate(1, 0, 0).UnixMicro()
 		h := build{}.inMemory(new(memory.Store), interlock.WithMinToken(least))
 		h.MinToken = least
@@ -132,7 +132,7 @@ func TestMinTokenIsNotTakenForAFastClock(t *testing.T) {
 }
 
 func TestProgressAndReport(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		seen := map[string]conformance.Result{}
 		var last [2]int
 		report, err := conformance.Check(t.Context(), build{}.inMemory(new(memory.Store)), func(r conformance.Result, done, total int) {
@@ -156,7 +156,7 @@ func TestProgressAndReport(t *testing.T) {
 }
 
 func TestCancelledCheckStopsAndHoldsNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		h := build{}.inMemory(new(memory.Store))
 		ctx, cancel := context.WithTimeout(t.Context(), bubbleTTL/3)
 		defer cancel()
@@ -180,7 +180,7 @@ func TestCancelledCheckStopsAndHoldsNothing(t *testing.T) {
 }
 
 func TestTouchesOnlyItsOwnKeys(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var keys sync.Map
 		store := new(memory.Store)
 		l, err := memory.New(store)

@@ -9,12 +9,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/conformance"
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/bubble"
 	"github.com/interlock-go/interlock/memory"
 )
 
@@ -307,7 +307,7 @@ func mustCatch(t *testing.T, h conformance.Harness, name string) {
 func TestPlantedFaultsAreCaught(t *testing.T) {
 	for _, p := range plants {
 		t.Run(p.fault, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				store := new(memory.Store)
 				h := p.inMemory(store)
 				h.Outage = func() func() {
@@ -329,7 +329,7 @@ func TestPlantedNetworkFaultsAreCaught(t *testing.T) {
 }
 
 func TestPlantedHarnessFaultsAreCaught(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		h := build{}.inMemory(new(memory.Store))
 		h.OpenStrict = h.Open
 		mustCatch(t, h, "Order/Strict")

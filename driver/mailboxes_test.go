@@ -3,10 +3,10 @@ package driver_test
 import (
 	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/bubble"
 )
 
 func TestMailboxKeepsAnEarlyGrantOverLaterHints(t *testing.T) {
@@ -23,7 +23,7 @@ func TestMailboxKeepsAnEarlyGrantOverLaterHints(t *testing.T) {
 }
 
 func TestMailboxWakesOncePerPost(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var m driver.Mailboxes
 		m.Open("a")
 		time.AfterFunc(time.Second, m.PostAll)

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/interlock-go/interlock"
+	"github.com/interlock-go/interlock/internal/bubble"
 )
 
 // A fleet under load and faults is restarted one process at a time: from the old
@@ -16,7 +16,7 @@ import (
 func TestRollingMove(t *testing.T) {
 	for seed := range uint64(max(*seeds/10, 4)) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				w := newWorld(t, 2, seed)
 				w.ahead[int(seed%2)] = time.Hour
 				s := &simulation{world: w, audit: newAudit(t), tally: &tally{}}

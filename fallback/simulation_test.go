@@ -7,11 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/bubble"
 )
 
 var seeds = flag.Int("seeds", 200, "how many seeds TestSimulation runs")
@@ -89,7 +89,7 @@ func TestSimulation(t *testing.T) {
 	var sum tally
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { simulate(t, seed, &sum) })
+			bubble.Test(t, func(t *testing.T) { simulate(t, seed, &sum) })
 		})
 	}
 	t.Logf("%d grants, %d losses, %d switches, %d leases held through one",

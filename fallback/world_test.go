@@ -9,12 +9,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
 	"github.com/interlock-go/interlock/fallback"
+	"github.com/interlock-go/interlock/internal/bubble"
 	"github.com/interlock-go/interlock/memory"
 )
 
@@ -215,5 +215,5 @@ func (w *world) entries(store int, namespace string) []driver.Entry {
 
 // inWorld runs test in a bubble.
 func inWorld(t *testing.T, stores int, test func(*testing.T, *world)) {
-	synctest.Test(t, func(t *testing.T) { test(t, newWorld(t, stores, 1)) })
+	bubble.Test(t, func(t *testing.T) { test(t, newWorld(t, stores, 1)) })
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/gocronlock"
+	"github.com/interlock-go/interlock/internal/bubble"
 	"github.com/interlock-go/interlock/memory"
 )
 
@@ -82,7 +83,7 @@ func TestLockerRunsEachPeriodOnce(t *testing.T) {
 		{2 * time.Second, 50 * time.Millisecond, 4},
 		{2 * time.Second, 90 * time.Second, 2},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			f := &fleet{T: t, work: c.work}
 			for id := range 3 {
 				l, err := gocronlock.NewLocker(f.locker(), time.Minute)
@@ -98,7 +99,7 @@ func TestLockerRunsEachPeriodOnce(t *testing.T) {
 }
 
 func TestElectorHandsOverAfterALossOrClose(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := &fleet{T: t}
 		var electors []*gocronlock.Elector
 		for id := range 2 {
@@ -119,7 +120,7 @@ func TestElectorHandsOverAfterALossOrClose(t *testing.T) {
 }
 
 func TestBadArgumentsAreReported(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		l := (&fleet{T: t}).locker()
 		if _, err := gocronlock.NewLocker(l, 0); !errors.Is(err, interlock.ErrConfig) {
 			t.Errorf("with no period: %v", err)

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/interlock-go/interlock"
 	"github.com/interlock-go/interlock/driver"
+	"github.com/interlock-go/interlock/internal/bubble"
 	"github.com/interlock-go/interlock/memory"
 	"github.com/interlock-go/interlock/otellock"
 )
@@ -65,7 +65,7 @@ func collect(t *testing.T, reader metric.Reader) map[string]float64 {
 }
 
 func TestMetricsAndSpansFollowALock(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		reader, spans := metric.NewManualReader(), tracetest.NewSpanRecorder()
 		tracers := trace.NewTracerProvider(trace.WithSpanProcessor(spans))
 		option, err := otellock.Instrument(otellock.Options{Meters: metric.NewMeterProvider(metric.WithReader(reader)), Tracers: tracers})

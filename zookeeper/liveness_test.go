@@ -2,12 +2,13 @@ package zookeeper
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/interlock-go/interlock/internal/bubble"
 )
 
 func TestOnAnEnsembleARequestCountsOnceALaterWriteProvesItWasReported(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const timeout = 8 * time.Second
 		l, start := liveness{timeout: timeout}, time.Now()
 		steps := []struct {
@@ -34,7 +35,7 @@ func TestOnAnEnsembleARequestCountsOnceALaterWriteProvesItWasReported(t *testing
 }
 
 func TestAHandshakeCountsWithTheNextWrite(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var l liveness
 		dialled := time.Now()
 		l.attached(dialled, ttl)
@@ -51,7 +52,7 @@ func TestAHandshakeCountsWithTheNextWrite(t *testing.T) {
 
 func TestHeartbeatsOutlastAnOutageOfAQuarterTTL(t *testing.T) {
 	for _, standalone := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			l := liveness{standalone: standalone}
 			l.attached(time.Now(), ttl)
 			time.Sleep(time.Millisecond)

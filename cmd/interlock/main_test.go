@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -33,6 +34,11 @@ type leakChecked struct{ *testing.M }
 func (m leakChecked) Run() int {
 	os.Unsetenv("INTERLOCK_URL")
 	_ = flag.Set("test.parallel", "4") // a default, for tests that mostly wait
+	for _, sig := range []os.Signal{os.Interrupt, syscall.SIGHUP} {
+		if signal.Ignored(sig) { // as in a background job; children would inherit that
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 	code := m.M.Run()
 	if err := goleak.Find(); err != nil && code == 0 {
 		fmt.Fprintln(os.Stderr, err)

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/interlock-go/interlock/internal/bubble"
 	"github.com/interlock-go/interlock/memory"
 )
 
@@ -14,7 +14,7 @@ import (
 func inBubble(t *testing.T, test func(*testing.T)) {
 	hold = func(d time.Duration) error { time.Sleep(d); return nil }
 	defer func() { hold = pauseExactly }()
-	synctest.Test(t, test)
+	bubble.Test(t, test)
 }
 
 func TestHoldIsNeverShort(t *testing.T) {
