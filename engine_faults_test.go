@@ -39,6 +39,34 @@ func TestFailedRenewalIsRepeatedBeforeTheNextBeat(t *testing.T) {
 	})
 }
 
+func TestALongOutagePilesUpOnlySoMuch(t *testing.T) {
+	const limit = 250_000 // for TryLock, and twice that for Lock
+	inWorld(t, func(w *world) {
+		l, link := w.locker()
+		w.free(w.hold(l, "k"))
+		interlock.AddBacklog(l, limit-1)
+		link.always(fate{dropRequest: true, reset: true})
+		reachesStore := func(lock func(context.Context, string, ...interlock.LockOption) (interlock.Lease, error)) bool {
+			before := link.count("acquire")
+			_, err := lock(w.Context(), "k", interlock.Wait(ttl/10))
+			w.expect(err, interlock.ErrUnavailable)
+			time.Sleep(ttl / 10)
+			return link.count("acquire") > before
+		}
+		if !reachesStore(l.TryLock) || reachesStore(l.TryLock) || !reachesStore(l.Lock) {
+			w.Error("want one more TryLock to be sent, and then only Lock")
+		}
+		if interlock.AddBacklog(l, limit); reachesStore(l.Lock) {
+			w.Error("Lock has no limit")
+		}
+
+		interlock.AddBacklog(l, -limit)
+		link.set(nil)
+		time.Sleep(ttl / 4)
+		w.free(w.hold(l, "k"))
+	})
+}
+
 // A garbler gives its own answers in place of a sound driver's.
 type garbler struct {
 	driver.Driver

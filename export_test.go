@@ -12,3 +12,6 @@ func IdleState(l Locker) string {
 	}
 	return fmt.Sprintf("%d lines, %d waiters and %d claims", len(e.lines), e.waiters, e.unsettled)
 }
+
+// AddBacklog makes l believe that n more failed calls await clean-up.
+func AddBacklog(l Locker, n int64) { l.(*engine).janitor.backlog.Add(n) }

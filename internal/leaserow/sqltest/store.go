@@ -27,6 +27,8 @@ func Run(t *testing.T, newSite func(testing.TB) Site) {
 		"RoundTrips":                    roundTrips,
 		"SilenceDropsIdleConnections":   silence,
 		"RepeatedAcquireKeepsOneEntry":  repeatedAcquire,
+		"AskingAgainLocksNoRow":         askingOnlyReads,
+		"AskingAgainRenewsAnOldEntry":   askingRenews,
 		"BatchAnswersEachKey":           mixedBatch,
 		"WaitersPassARaisedFloor":       raisedFloor,
 		"TokensRiseThroughPruning":      pruning,
