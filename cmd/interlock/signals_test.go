@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"syscall"
 	"testing"
@@ -83,6 +84,25 @@ func TestKillingInterlockKillsTheWholeJob(t *testing.T) {
 	grandchild := s.read("grandchild")
 	check(t, syscall.Kill(-p.Process.Pid, syscall.SIGKILL))
 	eventually(t, "the grandchild is dead", func() bool { return state(grandchild) == "" })
+}
+
+// The guard is told of the job only once that has started.
+func TestGuardFindsAJobThatItWasNeverToldOf(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs /proc")
+	}
+	t.Parallel()
+	s := newSite(t)
+	s.run(`echo $INTERLOCK_JOB > id; ` + stubborn)
+	other := newSite(t)
+	other.run(stubborn)
+	grandchild, bystander := s.read("grandchild"), other.read("grandchild")
+
+	s.start("interlock", "__guard", s.read("id")).exits(1)
+	eventually(t, "the grandchild is dead", func() bool { return state(grandchild) == "" })
+	if state(bystander) == "" {
+		t.Error("another job was killed")
+	}
 }
 
 func TestLossGivesTheCommandTimeToStop(t *testing.T) {

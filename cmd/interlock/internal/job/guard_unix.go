@@ -16,6 +16,9 @@ import (
 // guardArg makes this program a guard.
 const guardArg = "__guard"
 
+// idVariable is how a guard finds a job whose group it was never told.
+const idVariable = "INTERLOCK_JOB"
+
 // A guard is a second process, which acts on the job when this one cannot. It
 // freezes the job while this process is silent, and so not renewing the lock, and
 // kills it when this process dies. The kernel offers only the second, only on
@@ -27,14 +30,14 @@ type guard struct {
 	input *os.File
 }
 
-func startGuard() *guard {
+func startGuard(id string) *guard {
 	output, input, err := os.Pipe()
 	if err != nil {
 		return nil
 	}
 	defer output.Close()
 	cmd := &exec.Cmd{
-		Path: ownProgram(), Args: []string{os.Args[0], guardArg}, Dir: "/", Stdin: output,
+		Path: ownProgram(), Args: []string{os.Args[0], guardArg, id}, Dir: "/", Stdin: output,
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true}, // out of reach of signals to this group
 	}
 	if cmd.Start() != nil {
@@ -70,7 +73,7 @@ func (g *guard) dismiss() {
 // ServeGuard does not return if this process was started as a job's guard. A
 // program that runs jobs calls it first in main.
 func ServeGuard() {
-	if len(os.Args) != 2 || os.Args[1] != guardArg {
+	if len(os.Args) != 3 || os.Args[1] != guardArg {
 		return
 	}
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
@@ -81,6 +84,7 @@ func ServeGuard() {
 	var group int
 	var silence time.Duration
 	if _, err := fmt.Fscanln(input, &group, &silence); err != nil || group <= 1 {
+		killByID(os.Args[2]) // the job may have had a moment to start others
 		os.Exit(1)
 	}
 	send := func(sig syscall.Signal) { _ = syscall.Kill(-group, sig) } // the job may be gone
@@ -97,6 +101,16 @@ func ServeGuard() {
 		if err != nil {
 			send(syscall.SIGKILL)
 			os.Exit(0)
+		}
+	}
+}
+
+// killByID looks more than once, since a process shows no environment while it starts a program.
+func killByID(id string) {
+	for _, pause := range [...]time.Duration{0, 20 * time.Millisecond, 200 * time.Millisecond} {
+		time.Sleep(pause)
+		for _, pid := range processesWith(idVariable + "=" + id) {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // it may be gone
 		}
 	}
 }

@@ -4,6 +4,7 @@ package job
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -58,7 +59,9 @@ func (j *Job) Run(ctx context.Context) (status int, err error) {
 	runtime.LockOSThread() // the signal at a parent's death follows the thread that forked
 	defer runtime.UnlockOSThread()
 
-	guard := startGuard()
+	id := rand.Text()
+	j.Setenv(idVariable, id)
+	guard := startGuard(id)
 	defer guard.dismiss()
 	tty := openTerminal()
 	defer tty.close()

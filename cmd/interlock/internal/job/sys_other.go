@@ -14,3 +14,6 @@ func ownProgram() string {
 	path, _ := os.Executable() // an empty path fails to start
 	return path
 }
+
+// processesWith finds nothing where there is no /proc to search.
+func processesWith(string) []int { return nil }
