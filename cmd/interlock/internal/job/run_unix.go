@@ -167,6 +167,9 @@ func (g *group) stopped(sig syscall.Signal) {
 		g.terminal.wanted = true
 		if g.terminal.lend(g.pid) {
 			g.send(syscall.SIGCONT)
+			if g.pausing {
+				g.send(syscall.SIGTSTP) // continuing has discarded the one that was pending
+			}
 			return
 		}
 	}
