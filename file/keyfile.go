@@ -1,7 +1,6 @@
 package file
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -127,17 +126,22 @@ func save(file io.WriterAt, q *queue, old span) error {
 
 // encodeQueue writes a line with the key, then a line for each entry.
 func encodeQueue(q *queue) []byte {
-	var b bytes.Buffer
-	b.WriteString(keyname.Escape(q.key) + "\n")
+	const usualLine = 160
+	b := append(make([]byte, 0, (1+len(q.entries))*usualLine), keyname.Escape(q.key)+"\n"...)
 	for _, e := range q.entries {
 		mode := "exclusive"
 		if e.shared {
 			mode = "shared"
 		}
-		fmt.Fprintln(&b, keyname.Escape(e.id), e.client, mode, e.token,
-			e.since.UnixMicro(), e.due.UnixMicro(), keyname.Escape(e.owner), keyname.Escape(e.note))
+		for _, word := range [...]string{keyname.Escape(e.id), e.client, mode} {
+			b = append(append(b, word...), ' ')
+		}
+		for _, n := range [...]int64{e.token, e.since.UnixMicro(), e.due.UnixMicro()} {
+			b = append(strconv.AppendInt(b, n, 10), ' ')
+		}
+		b = append(b, keyname.Escape(e.owner)+" "+keyname.Escape(e.note)+"\n"...)
 	}
-	return b.Bytes()
+	return b
 }
 
 func decodeQueue(body string) (q *queue, ok bool) {
@@ -153,16 +157,21 @@ func decodeQueue(body string) (q *queue, ok bool) {
 		return n
 	}
 	key, lines, _ := strings.Cut(body, "\n")
-	q = &queue{key: text(key)}
+	entries := make([]entry, 0, strings.Count(lines, "\n"))
+	var f []string
 	for line := range strings.Lines(lines) {
-		f := strings.Split(strings.TrimSuffix(line, "\n"), " ")
+		f = slices.AppendSeq(f[:0], strings.SplitSeq(strings.TrimSuffix(line, "\n"), " "))
 		if len(f) < 8 { // later versions may add fields
 			return nil, false
 		}
-		q.entries = append(q.entries, &entry{
+		entries = append(entries, entry{
 			id: text(f[0]), client: f[1], shared: f[2] == "shared", token: number(f[3]),
 			since: time.UnixMicro(number(f[4])), due: time.UnixMicro(number(f[5])), owner: text(f[6]), note: text(f[7]),
 		})
+	}
+	q = &queue{key: text(key), entries: make([]*entry, len(entries))}
+	for i := range entries {
+		q.entries[i] = &entries[i]
 	}
 	return q, ok
 }

@@ -70,3 +70,24 @@ func (q *queue) liveBlockers(e *entry, now time.Time, alive func(client string) 
 	}
 	return blockers
 }
+
+// pauseBehind is how long a waiter leaves between looks at its key: the longer,
+// the further back it is and the longer the key has been held.
+func pauseBehind(blockers []*entry, now time.Time) time.Duration {
+	const (
+		perBlocker, longest = 250 * time.Microsecond, 25 * time.Millisecond
+		// In a long line every look costs more, and every turn takes longer.
+		shortLine, perLaterWriter = 8, 600 * time.Microsecond
+	)
+	pause := now.Sub(blockers[0].since).Abs() / 8
+	if !blockers[0].held() {
+		pause /= 64 // its time in line says little: unless it is stopped, it is about to take the key
+	}
+	pause = min(pause, longest)
+	for i, e := range blockers {
+		if pause += perBlocker; i >= shortLine && !e.shared {
+			pause += perLaterWriter
+		}
+	}
+	return pause
+}

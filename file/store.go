@@ -156,10 +156,8 @@ func (s *store) Wait(ctx context.Context, ref driver.Ref) driver.Result {
 }
 
 // watch returns how soon to look at a waiter's key again, or zero if it is time
-// to ask for it. The further back the waiter is, and the longer the key has been
-// held, the less often it looks.
+// to ask for it.
 func (s *store) watch(ctx context.Context, ref driver.Ref) time.Duration {
-	const perBlocker, longest = 250 * time.Microsecond, 25 * time.Millisecond
 	c, err := s.client(ctx)
 	if err != nil {
 		return 0
@@ -176,11 +174,7 @@ func (s *store) watch(ctx context.Context, ref driver.Ref) time.Duration {
 	if len(blockers) == 0 {
 		return 0
 	}
-	rest := now.Sub(blockers[0].since).Abs() / 8
-	if !blockers[0].held() {
-		rest /= 64 // its time in line says little: unless it is stopped, it is about to take the key
-	}
-	return time.Duration(len(blockers))*perBlocker + min(rest, longest)
+	return pauseBehind(blockers, now)
 }
 
 func (s *store) Renew(ctx context.Context, refs []driver.Ref) ([]driver.Result, error) {

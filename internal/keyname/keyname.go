@@ -16,7 +16,7 @@ func Escape(key string) string {
 	const hex = "0123456789ABCDEF"
 	name := make([]byte, 0, 3*len(key))
 	for _, b := range []byte(key) {
-		if dots || needsEscape(b) {
+		if dots || !plain[b] {
 			name = append(name, '%', hex[b>>4], hex[b&0xF])
 		} else {
 			name = append(name, b)
@@ -36,15 +36,17 @@ func Unescape(name string) (key string, ok bool) {
 
 func isPlain(key string) bool {
 	for i := range len(key) {
-		if needsEscape(key[i]) {
+		if !plain[key[i]] {
 			return false
 		}
 	}
 	return key != "." && key != ".."
 }
 
-func needsEscape(b byte) bool {
-	plain := 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' ||
-		b == '-' || b == '_' || b == '.' || b == ':'
-	return !plain
-}
+// plain is a table because random ids defeat branch prediction.
+var plain = func() (table [256]bool) {
+	for _, b := range []byte("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:") {
+		table[b] = true
+	}
+	return table
+}()
