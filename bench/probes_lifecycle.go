@@ -137,6 +137,7 @@ func probeChurn(ctx context.Context, b bed) (string, error) {
 	if r.Failures > 0 {
 		return "", errors.New(r.Problem)
 	}
+	time.Sleep(time.Second) // ZooKeeper remembers a key for half of that
 	heap = workload.LiveHeap() - heap
 	left, err := l.(interlock.Extended).List(ctx, "")
 	return fmt.Sprintf("%s/s, %s spread; heap %+d KB; %d entries left", figure(r.Rate), times(r.Rate/spread.Rate), heap/1e3, len(left)), err

@@ -13,9 +13,11 @@ const (
 	quickestTurn = 300 * time.Microsecond
 	slowestTurn  = 25 * time.Millisecond
 	// In a line of more than longLine turns, stalls take too long to die away. So
-	// there, little is counted on of what a turn takes beyond briskTurn.
+	// there, little is counted on of what a turn takes beyond briskTurn, and
+	// perEntry for the size of the row that it writes.
 	longLine  = 24
 	briskTurn = 2 * time.Millisecond
+	perEntry  = 15 * time.Microsecond
 )
 
 // A pace follows how fast a line moves, so that a waiter polls seldom while it
@@ -32,7 +34,7 @@ func (p *pace) nextPoll(r row, place int) time.Duration {
 	turns := r.line.turnsBefore(place)
 	early := func(perTurn time.Duration) time.Duration {
 		if p.firstTurns > longLine {
-			perTurn = min(perTurn, briskTurn+perTurn/8)
+			perTurn = min(perTurn, briskTurn+perEntry*time.Duration(p.firstTurns)+perTurn/8)
 		}
 		return max(perTurn, quickestTurn) * time.Duration(turns-1) * 2 / 3
 	}
@@ -46,7 +48,11 @@ func (p *pace) nextPoll(r row, place int) time.Duration {
 		}
 		waited := micros(r.now - p.startedAt)
 		perTurn := waited / time.Duration(p.firstTurns-turns+1)
-		pause = max(min(early(perTurn), waited/2), min(perTurn/4, time.Millisecond), micros(r.now-p.movedAt)/4)
+		rest := micros(r.now-p.movedAt) / 4
+		if turns == 1 {
+			rest /= 3 // the key stands idle for as long as the next waiter sleeps
+		}
+		pause = max(min(early(perTurn), waited/2), min(perTurn/4, time.Millisecond), rest)
 	}
 	return min(max(pause, quickestPoll), slowestTurn*time.Duration(turns))
 }

@@ -75,7 +75,7 @@ func startPostgres(settings []string, tool string, toolArgs ...string) (_ *Postg
 	args := []string{"-D", "data"}
 	for _, setting := range append([]string{
 		"listen_addresses=127.0.0.1", "port=" + Port(p.Addr), "unix_socket_directories=",
-		"max_connections=500", "dynamic_shared_memory_type=mmap",
+		"max_connections=1000", "dynamic_shared_memory_type=mmap",
 		"ssl=on", "ssl_ca_file=" + pg.Certs.CA, "ssl_cert_file=" + pg.Certs.Cert, "ssl_key_file=" + pg.Certs.Key,
 	}, settings...) {
 		args = append(args, "-c", setting)
