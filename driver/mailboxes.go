@@ -10,12 +10,12 @@ import (
 // and close it once the attempt is granted or released. The zero value is ready.
 type Mailboxes struct {
 	mu    sync.Mutex
-	boxes map[string]*mailbox
+	boxes map[string]*mailbox // nil for an open one that has not been used: most never are
 }
 
 type mailbox struct {
 	result Result
-	full   chan struct{} // made by the first Wait: most attempts never wait
+	full   chan struct{} // set while a Wait blocks
 	posted bool
 }
 
@@ -26,9 +26,19 @@ func (m *Mailboxes) Open(id string) {
 	if m.boxes == nil {
 		m.boxes = map[string]*mailbox{}
 	}
-	if m.boxes[id] == nil {
-		m.boxes[id] = &mailbox{}
+	if _, open := m.boxes[id]; !open {
+		m.boxes[id] = nil
 	}
+}
+
+// use returns id's mailbox, or nil if it is not open.
+func (m *Mailboxes) use(id string) *mailbox {
+	box, open := m.boxes[id]
+	if open && box == nil {
+		box = &mailbox{}
+		m.boxes[id] = box
+	}
+	return box
 }
 
 // Close forgets id.
@@ -43,7 +53,7 @@ func (m *Mailboxes) Close(id string) {
 func (m *Mailboxes) Post(id string, r Result) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	box := m.boxes[id]
+	box := m.use(id)
 	if box != nil {
 		box.post(r)
 	}
@@ -54,8 +64,8 @@ func (m *Mailboxes) Post(id string, r Result) bool {
 func (m *Mailboxes) PostAll() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, box := range m.boxes {
-		box.post(Result{})
+	for id := range m.boxes {
+		m.use(id).post(Result{})
 	}
 }
 
@@ -74,7 +84,7 @@ func (b *mailbox) post(r Result) {
 func (m *Mailboxes) Wait(ctx context.Context, ref Ref) Result {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	box := m.boxes[ref.ID]
+	box := m.use(ref.ID)
 	if box == nil {
 		return Result{}
 	}

@@ -15,7 +15,7 @@ type store struct {
 	clustered bool
 	scripts   redisnode.Scripts
 	crew      *redisnode.Crew
-	inbox     *redisnode.Inbox // unused on a cluster
+	inbox     *redisnode.Inbox // nil on a cluster
 	mail      driver.Mailboxes
 
 	replicated atomic.Bool // grants have had to wait for replicas
@@ -25,7 +25,9 @@ func newStore(settings settings, t topology) *store {
 	s := &store{settings: settings, topology: t, crew: redisnode.NewCrew()}
 	_, s.clustered = t.(*cluster)
 	s.scripts = redisnode.NewScripts(redisnode.NewLayout(s.namespace, s.clustered), s.Settings, 0)
-	s.inbox = s.newInbox(s.solePrimary)
+	if !s.clustered {
+		s.inbox = s.newInbox(s.solePrimary)
+	}
 	if watched, ok := t.(*sentinel); ok {
 		watched.watch(s.crew)
 	}
