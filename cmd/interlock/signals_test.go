@@ -3,7 +3,9 @@
 package main
 
 import (
+	"crypto/rand"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -93,15 +95,30 @@ func TestGuardFindsAJobThatItWasNeverToldOf(t *testing.T) {
 	}
 	t.Parallel()
 	s := newSite(t)
-	s.run(`echo $INTERLOCK_JOB > id; ` + stubborn)
-	other := newSite(t)
-	other.run(stubborn)
-	grandchild, bystander := s.read("grandchild"), other.read("grandchild")
+	launch := func(cmd *exec.Cmd) {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		check(t, cmd.Start())
+		t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	}
+	job := func() (id, pid string) {
+		id = rand.Text()
+		cmd := s.command("sleep", "120")
+		cmd.Env = append(cmd.Env, "INTERLOCK_JOB="+id)
+		launch(cmd)
+		return id, strconv.Itoa(cmd.Process.Pid)
+	}
+	_, bystander := job()
+	id, pid := job()
+	guard := s.command("interlock", "__guard", id, "50ms")
+	input, err := guard.StdinPipe()
+	check(t, err)
+	launch(guard)
 
-	s.start("interlock", "__guard", s.read("id")).exits(1)
-	eventually(t, "the grandchild is dead", func() bool { return state(grandchild) == "" })
-	if state(bystander) == "" {
-		t.Error("another job was killed")
+	eventually(t, "the job has stopped", func() bool { return state(pid) == "T" })
+	check(t, input.Close())
+	eventually(t, "the job is dead", func() bool { return state(pid) == "" })
+	if got := state(bystander); got == "" || got == "T" {
+		t.Errorf("another job is in state %q", got)
 	}
 }
 

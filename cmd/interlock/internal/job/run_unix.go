@@ -61,7 +61,7 @@ func (j *Job) Run(ctx context.Context) (status int, err error) {
 
 	id := rand.Text()
 	j.Setenv(idVariable, id)
-	guard := startGuard(id)
+	guard, guarded := startGuard(id, j.silence()), time.Now()
 	defer guard.dismiss()
 	tty := openTerminal()
 	defer tty.close()
@@ -77,8 +77,8 @@ func (j *Job) Run(ctx context.Context) (status int, err error) {
 	} else if err != nil {
 		return 0, &StartError{err}
 	}
-	g := &group{Job: j, pid: j.cmd.Process.Pid, terminal: tty, guard: guard, changes: make(chan syscall.WaitStatus), reassured: time.Now()}
-	guard.watch(g.pid, j.silence())
+	g := &group{Job: j, pid: j.cmd.Process.Pid, terminal: tty, guard: guard, changes: make(chan syscall.WaitStatus), reassured: guarded}
+	guard.watch(g.pid)
 	go g.wait()
 	return g.supervise(ctx, signals), nil
 }

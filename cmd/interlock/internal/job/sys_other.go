@@ -15,5 +15,5 @@ func ownProgram() string {
 	return path
 }
 
-// processesWith finds nothing where there is no /proc to search.
-func processesWith(string) []int { return nil }
+// groupWith finds nothing where there is no /proc to search.
+func groupWith(string) int { return 0 }
