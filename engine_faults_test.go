@@ -122,9 +122,7 @@ func TestAcquireThatArrivesAfterItsCleanUpIsRemoved(t *testing.T) {
 		w.expect(err, context.DeadlineExceeded, interlock.ErrUnavailable)
 		link.drain()
 		time.Sleep(ttl / 7)
-		if left := w.entries("k"); len(left) > 0 {
-			w.Errorf("left in the store: %+v", left)
-		}
+		w.expectEmptyStore()
 	})
 }
 
@@ -146,9 +144,7 @@ func TestDeniedReleaseIsMadeOnceRightsReturn(t *testing.T) {
 		time.Sleep(ttl / 3)
 		link.set(nil)
 		time.Sleep(ttl / 7)
-		if left := w.entries("k"); len(left) > 0 {
-			w.Errorf("left in the store: %+v", left)
-		}
+		w.expectEmptyStore()
 	})
 }
 

@@ -64,9 +64,7 @@ func simulate(t *testing.T, seed uint64, total *tally) {
 		link.drain()
 	}
 	time.Sleep(ttl / 2)
-	if left := w.entries(""); len(left) > 0 {
-		t.Errorf("left in the store after healing: %+v", left)
-	}
+	w.expectEmptyStore()
 	for _, l := range w.lockers {
 		if idle := interlock.IdleState(l); idle != "" {
 			t.Errorf("an idle Locker keeps %s", idle)

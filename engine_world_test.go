@@ -58,6 +58,13 @@ func (w *world) entries(key string) []driver.Entry {
 	return entries
 }
 
+func (w *world) expectEmptyStore() {
+	w.Helper()
+	if left := w.entries(""); len(left) > 0 {
+		w.Fatalf("the store still has %+v", left)
+	}
+}
+
 // expect stops the test unless err matches all of kinds or, with none, is nil.
 func (w *world) expect(err error, kinds ...error) {
 	w.Helper()

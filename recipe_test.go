@@ -45,9 +45,7 @@ func (w *world) inParallel(n int, f func(i int) error) {
 func (w *world) nothingHeld() {
 	w.Helper()
 	synctest.Wait()
-	if left := w.entries(""); len(left) > 0 {
-		w.Fatalf("the store still has %+v", left)
-	}
+	w.expectEmptyStore()
 }
 
 // A tap is a driver that counts what is asked about each key, and can change
