@@ -183,7 +183,7 @@ func probeGrowth(ctx context.Context, b bed) (string, error) {
 }
 
 func probeCrowd(ctx context.Context, b bed) (string, error) {
-	b.round = max(b.round, time.Second) // in less, one pause of a server is the p99
+	b.round = max(b.round, time.Second) // a shorter one has too few hand-overs for a p99
 	var trials []trial
 	for _, n := range []int{100, 200, 500, 1000} {
 		trials = append(trials, variant(figure(float64(n))+":", workload.Hot, func(s *workload.Shape) { s.Goroutines = n / s.Clients }))
